@@ -1,0 +1,44 @@
+//! Limits on a document's shape, checked before a tree is built for it.
+
+use xmlparser::{ElementEnd, Token, Tokenizer};
+
+const MAX_DEPTH: usize = 100;
+/// The tree's builder compares each attribute with all others on its element.
+const MAX_ATTRIBUTES: usize = 100;
+/// The tree's builder copies all declarations in scope for each element that adds one.
+const MAX_NAMESPACES: usize = 100;
+
+/// The offset and cause of the first limit that is passed. Malformed XML is for the tree's builder to describe.
+pub(super) fn check(xml: &str) -> Result<(), (usize, String)> {
+    // For each open element, the namespace declarations in scope.
+    let mut open: Vec<usize> = Vec::new();
+    let (mut attributes, mut namespaces) = (0, 0);
+    for token in Tokenizer::from(xml).map_while(Result::ok) {
+        let refuse = |cause: String| Err((token.span().start(), cause));
+        match token {
+            Token::DtdStart { .. } | Token::EmptyDtd { .. } => {
+                return refuse(
+                    "a job file may not have a DTD; remove the <!DOCTYPE> and write out its entities".into(),
+                );
+            }
+            Token::ElementStart { local, .. } if open.len() == MAX_DEPTH => {
+                return refuse(format!("{local} is nested deeper than the limit of {MAX_DEPTH} elements"));
+            }
+            Token::ElementStart { .. } => (attributes, namespaces) = (0, open.last().copied().unwrap_or(0)),
+            Token::Attribute { prefix, local, .. } => {
+                attributes += 1;
+                namespaces += usize::from(prefix == "xmlns" || local == "xmlns");
+                if attributes > MAX_ATTRIBUTES {
+                    return refuse(format!("an element may have at most {MAX_ATTRIBUTES} attributes"));
+                }
+                if namespaces > MAX_NAMESPACES {
+                    return refuse(format!("at most {MAX_NAMESPACES} namespace declarations may be in scope"));
+                }
+            }
+            Token::ElementEnd { end: ElementEnd::Open, .. } => open.push(namespaces),
+            Token::ElementEnd { end: ElementEnd::Close(..), .. } => drop(open.pop()),
+            _ => {}
+        }
+    }
+    Ok(())
+}
