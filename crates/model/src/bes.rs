@@ -1,0 +1,60 @@
+//! What a BES tells the gridqueues about itself.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::{Cores, Footprint, Name};
+
+/// Nodes that are alike.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NodeKind {
+    pub count: u32,
+    pub size: Footprint,
+}
+
+/// What a BES could ever run for one queue. It changes only with the site's configuration or hardware.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BesOffer {
+    /// The kind of batch system, for people to read.
+    pub backend: String,
+    /// Breaks the last ties: the lower number is "listed first".
+    pub order: u32,
+    pub nodes: Vec<NodeKind>,
+    pub features: BTreeSet<Name>,
+    pub max_time: Option<Duration>,
+    /// Caps over all queues together.
+    pub max_cores: Option<Cores>,
+    pub max_jobs: Option<u32>,
+    /// Caps on this queue's link.
+    pub link_max_cores: Option<Cores>,
+    pub link_max_jobs: Option<u32>,
+    /// How many jobs may wait in the site's own queue behind its users.
+    pub max_queued: u32,
+    /// The only users admitted. `None` admits all.
+    pub users: Option<BTreeSet<Name>>,
+}
+
+impl BesOffer {
+    /// The most that the co-operative's jobs may hold here at once.
+    pub fn capacity(&self) -> Footprint {
+        let all = self.nodes.iter().fold(Footprint::default(), |sum, kind| sum.plus(kind.size.times(kind.count)));
+        Footprint { cores: self.max_cores.map_or(all.cores, |max| max.min(all.cores)), ..all }
+    }
+
+    pub fn admits(&self, user: &Name) -> bool {
+        self.users.as_ref().is_none_or(|users| users.contains(user))
+    }
+}
+
+/// How a BES stands now.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct BesSnapshot {
+    /// What is idle at the site plus what this BES's running attempts hold.
+    ///
+    /// The gridqueue subtracts its own live attempts, so the answer is right however assignments and snapshots cross.
+    pub usable: Footprint,
+    /// How long a job that does not fit in `usable` would wait behind the site's own users.
+    pub expected_wait: Duration,
+    /// Why it takes no new jobs, if it takes none.
+    pub closed: Option<String>,
+}

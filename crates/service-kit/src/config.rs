@@ -1,0 +1,171 @@
+//! The control plane's configuration: one file, read by every service.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use gridcoop_model::{Name, Period, Prices, Queue};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub const GATEWAY: &str = "gateway";
+pub const IDENTITY: &str = "identity";
+pub const LEDGER: &str = "ledger";
+pub const MONITOR: &str = "monitor";
+pub const STORE: &str = "store";
+pub const GRIDQUEUE_PREFIX: &str = "gridqueue-";
+
+/// The files in a service's folder under `secrets`.
+pub const TLS_CERTIFICATE: &str = "tls.pem";
+pub const TLS_KEY: &str = "tls.key";
+pub const SIGNING_KEY: &str = "signing.key";
+pub const DATABASE_URL: &str = "database-url";
+
+pub fn gridqueue_service(queue: &Name) -> String {
+    format!("{GRIDQUEUE_PREFIX}{queue}")
+}
+
+/// Paths are relative to the file.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The certificate of the authority that signed the services' own.
+    pub ca: PathBuf,
+    /// Holds a folder for each service, which only that service needs to read.
+    pub secrets: PathBuf,
+    pub services: BTreeMap<String, Address>,
+    pub identity: IdentityConfig,
+    pub store: StoreConfig,
+    #[serde(default)]
+    pub gridqueue: GridqueueConfig,
+    #[serde(default)]
+    pub prices: Prices,
+    /// In rank order once loaded.
+    #[serde(rename = "queue", default = "Queue::standard")]
+    pub queues: Vec<Queue>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Address {
+    /// Where the others reach it.
+    pub url: String,
+    pub listen: SocketAddr,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct IdentityConfig {
+    /// Holds `SERVICE.pub` for each service: its public signing key, in hexadecimal.
+    pub public_keys: PathBuf,
+    /// Added at the first start, as staff.
+    pub administrator: Administrator,
+    #[serde(default = "IdentityConfig::default_token_lifetime")]
+    pub token_lifetime: Period,
+    #[serde(default = "IdentityConfig::default_session_lifetime")]
+    pub session_lifetime: Period,
+}
+
+impl IdentityConfig {
+    pub fn default_token_lifetime() -> Period {
+        Period::seconds(15 * 60)
+    }
+
+    pub fn default_session_lifetime() -> Period {
+        Period::seconds(30 * 24 * 3600)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Administrator {
+    pub name: Name,
+    pub institution: Name,
+    pub password_file: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoreConfig {
+    pub folder: PathBuf,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GridqueueConfig {
+    /// How long a BES may be away, while the control plane is up, before its attempts are started elsewhere.
+    pub lost_after: Period,
+    /// Between SIGTERM and SIGKILL.
+    pub grace: Period,
+    /// How often a member is started again after a site's fault.
+    pub max_retries: u32,
+    /// After this many site faults in a row, a BES gets no jobs for `rest`.
+    pub rest_after: u32,
+    pub rest: Period,
+}
+
+impl Default for GridqueueConfig {
+    fn default() -> Self {
+        Self {
+            lost_after: Period::seconds(600),
+            grace: Period::seconds(10),
+            max_retries: 3,
+            rest_after: 5,
+            rest: Period::seconds(60),
+        }
+    }
+}
+
+/// Reads a TOML file. An error names the file, the line and the key.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    toml::from_str(&text).with_context(|| path.display().to_string())
+}
+
+/// Puts queues in rank order, and refuses a set in which that order is unclear.
+pub fn rank_queues(queues: &mut [Queue]) -> Result<()> {
+    queues.sort_by_key(|queue| queue.rank);
+    let names: BTreeSet<_> = queues.iter().map(|queue| &queue.name).collect();
+    let ranks: BTreeSet<_> = queues.iter().map(|queue| queue.rank).collect();
+    ensure!(!queues.is_empty(), "there must be at least one [[queue]]");
+    ensure!(
+        names.len() == queues.len() && ranks.len() == queues.len(),
+        "each [[queue]] needs a name and a rank of its own"
+    );
+    Ok(())
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut config: Self = read_toml(path)?;
+        let file = std::path::absolute(path)?;
+        let Self { ca, secrets, identity, store, .. } = &mut config;
+        for relative in
+            [ca, secrets, &mut identity.public_keys, &mut identity.administrator.password_file, &mut store.folder]
+        {
+            *relative = file.with_file_name(&*relative);
+        }
+        config.check().with_context(|| path.display().to_string())?;
+        Ok(config)
+    }
+
+    fn check(&mut self) -> Result<()> {
+        rank_queues(&mut self.queues)?;
+        let expected = service_names(&self.queues);
+        for name in self.services.keys() {
+            ensure!(expected.contains(name), "[services.{name}] is no service; they are {}", expected.join(", "));
+        }
+        expected.iter().try_for_each(|name| self.address(name).map(drop))
+    }
+
+    pub fn address(&self, service: &str) -> Result<&Address> {
+        self.services.get(service).with_context(|| format!("there is no [services.{service}] table"))
+    }
+}
+
+/// Every process of a control plane with these queues.
+pub fn service_names(queues: &[Queue]) -> Vec<String> {
+    let fixed = [GATEWAY, IDENTITY, LEDGER, STORE, MONITOR].map(String::from);
+    fixed.into_iter().chain(queues.iter().map(|queue| gridqueue_service(&queue.name))).collect()
+}

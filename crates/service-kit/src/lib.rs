@@ -1,0 +1,27 @@
+//! What every process needs around its own work: configuration, TLS, keys and tokens, telemetry, the database, shutdown.
+//!
+//! It knows no service's rules and no service's tables.
+
+pub mod caller;
+pub mod config;
+pub mod connection;
+pub mod database;
+pub mod files;
+pub mod hashing;
+pub mod keys;
+pub mod retry;
+pub mod server;
+pub mod telemetry;
+pub mod tokens;
+pub mod verifier;
+
+mod process;
+
+pub use process::{Process, now, shutdown_signal};
+
+use gridcoop_model::Invalid;
+
+/// Refuses a request whose content the model rejects.
+pub fn invalid(error: Invalid) -> tonic::Status {
+    tonic::Status::invalid_argument(error.0)
+}

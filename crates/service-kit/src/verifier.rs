@@ -1,0 +1,220 @@
+//! Checks tokens and statements against the keys that identity vouches for.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use gridcoop_model::Digest;
+use gridcoop_proto::v1::identity_client::IdentityClient;
+use gridcoop_proto::v1::{GetKeyRequest, get_key_response};
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+use crate::caller::{Bes, Caller, Holder};
+use crate::config::IDENTITY;
+use crate::invalid;
+use crate::tokens::{Access, PUBLIC_AUDIENCE, Statement};
+
+/// How long a key's retirement may go unnoticed.
+const RECHECK_AFTER: Duration = Duration::from_secs(30);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone)]
+pub struct KnownKey {
+    pub public_key: Vec<u8>,
+    pub holder: Holder,
+    pub retired: bool,
+}
+
+#[tonic::async_trait]
+pub trait KeySource: Send + Sync + 'static {
+    /// `None` if there is no such key. An error means that it could not be told.
+    async fn key(&self, id: Digest) -> Result<Option<KnownKey>, Status>;
+}
+
+/// A channel to identity, or to the gateway before it.
+#[tonic::async_trait]
+impl KeySource for Channel {
+    async fn key(&self, id: Digest) -> Result<Option<KnownKey>, Status> {
+        let key = match IdentityClient::new(self.clone()).get_key(GetKeyRequest { key_id: id.to_string() }).await {
+            Ok(response) => response.into_inner(),
+            Err(status) if status.code() == Code::NotFound => return Ok(None),
+            Err(status) => return Err(status),
+        };
+        let holder = match key.holder {
+            Some(get_key_response::Holder::Service(name)) => Holder::Service(name),
+            Some(get_key_response::Holder::Bes(bes)) => Holder::Bes(Bes {
+                name: bes.name.parse().map_err(invalid)?,
+                institution: bes.institution.parse().map_err(invalid)?,
+            }),
+            None => return Ok(None),
+        };
+        Ok(Some(KnownKey { public_key: key.public_key.into(), holder, retired: key.retired }))
+    }
+}
+
+/// Every check fails with UNAVAILABLE, and may be repeated, while identity is down and the key is new.
+#[derive(Clone)]
+pub struct Verifier {
+    source: Arc<dyn KeySource>,
+    cache: Arc<Mutex<HashMap<Digest, (Instant, KnownKey)>>>,
+}
+
+impl Verifier {
+    pub fn new(source: impl KeySource) -> Self {
+        Self { source: Arc::new(source), cache: Arc::default() }
+    }
+
+    /// Who holds this access token, shown to `service`. A bad one is UNAUTHENTICATED.
+    pub async fn caller(&self, jwt: &str, service: &str) -> Result<Caller, Status> {
+        let refuse =
+            |why: &str| Status::unauthenticated(format!("your token {why}; sign in again with \"coop login\""));
+        let key = self.signer(jwt).await?.filter(|key| !key.retired);
+        let key = key.ok_or_else(|| refuse("was not signed by this co-operative"))?;
+        let mut validation = Validation::new(Algorithm::EdDSA);
+        validation.set_required_spec_claims(&["aud", "exp"]);
+        validation.set_audience(&[PUBLIC_AUDIENCE, service]);
+        let access: Access = match jsonwebtoken::decode(jwt, &DecodingKey::from_ed_der(&key.public_key), &validation) {
+            Ok(token) => token.claims,
+            Err(error) if *error.kind() == ErrorKind::ExpiredSignature => return Err(refuse("has expired")),
+            Err(_) => return Err(refuse("is not valid here")),
+        };
+        match access.user {
+            None => Ok(Caller::Holder(key.holder)),
+            Some(user) if key.holder == Holder::Service(IDENTITY.into()) => Ok(Caller::User(user)),
+            Some(_) => Err(refuse("was not signed by the identity service")),
+        }
+    }
+
+    /// A statement, if one who may make it signed it. A bad one is PERMISSION_DENIED.
+    pub async fn statement<T: Statement>(&self, jwt: &str) -> Result<T, Status> {
+        let refuse = |why: &str| Status::permission_denied(format!("the {} {why}", T::KIND));
+        let key = self.signer(jwt).await?.ok_or_else(|| refuse("is not signed with a key of this co-operative"))?;
+        let mut validation = Validation::new(Algorithm::EdDSA);
+        validation.set_required_spec_claims(&["aud"]);
+        validation.set_audience(&[T::AUDIENCE]);
+        let statement: T = jsonwebtoken::decode(jwt, &DecodingKey::from_ed_der(&key.public_key), &validation)
+            .map_err(|error| refuse(&format!("does not verify: {error}")))?
+            .claims;
+        if statement.may_be_signed_by(&key.holder) {
+            Ok(statement)
+        } else {
+            Err(refuse("is signed by somebody who may not make it"))
+        }
+    }
+
+    async fn signer(&self, jwt: &str) -> Result<Option<KnownKey>, Status> {
+        let Some(id) = jsonwebtoken::decode_header(jwt).ok().and_then(|header| header.kid?.parse().ok()) else {
+            return Ok(None);
+        };
+        let cached = self.cache.lock().expect("no holder panics").get_mut(&id).map(|(checked, key)| {
+            // A known key keeps serving while it is checked again, so a silent identity service stops nothing.
+            if checked.elapsed() > RECHECK_AFTER {
+                *checked = Instant::now();
+                let verifier = self.clone();
+                tokio::spawn(async move { verifier.look_up(id).await });
+            }
+            key.clone()
+        });
+        if cached.is_some() { Ok(cached) } else { self.look_up(id).await }
+    }
+
+    async fn look_up(&self, id: Digest) -> Result<Option<KnownKey>, Status> {
+        let Ok(Ok(key)) = tokio::time::timeout(LOOKUP_TIMEOUT, self.source.key(id)).await else {
+            return Err(Status::unavailable("the identity service does not answer, so a signature cannot be checked"));
+        };
+        if let Some(key) = &key {
+            self.cache.lock().expect("no holder panics").insert(id, (Instant::now(), key.clone()));
+        }
+        Ok(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gridcoop_model::{AttemptId, Outcome, Timestamp, UsageRecord};
+
+    use super::*;
+    use crate::caller::User;
+    use crate::keys::{SigningKey, key_id};
+    use crate::{now, tokens};
+
+    #[tonic::async_trait]
+    impl KeySource for KnownKey {
+        async fn key(&self, id: Digest) -> Result<Option<KnownKey>, Status> {
+            Ok((id == key_id(&self.public_key)).then(|| self.clone()))
+        }
+    }
+
+    fn key_of(holder: Holder, retired: bool) -> (Arc<SigningKey>, Verifier) {
+        let key = SigningKey::generate().unwrap();
+        let verifier = Verifier::new(KnownKey { public_key: key.public_key().into(), holder, retired });
+        (key.into(), verifier)
+    }
+
+    fn hill() -> Holder {
+        Holder::Bes(Bes { name: "hill".parse().unwrap(), institution: "north".parse().unwrap() })
+    }
+
+    fn staff() -> User {
+        User { name: "admin".parse().unwrap(), institution: "north".parse().unwrap(), groups: vec![], staff: true }
+    }
+
+    fn record(bes: &str) -> UsageRecord {
+        let (attempt, bes) = (AttemptId(Default::default()), bes.parse().unwrap());
+        UsageRecord {
+            attempt,
+            bes,
+            outcome: Outcome::Succeeded,
+            started_at: None,
+            ended_at: Timestamp(1),
+            batch_job: None,
+        }
+    }
+
+    #[tokio::test]
+    async fn only_identity_speaks_for_users_and_only_until_expiry() {
+        let soon = now() + Duration::from_secs(60);
+        let (identity, verifier) = key_of(Holder::Service(IDENTITY.into()), false);
+        assert_eq!(
+            verifier.caller(&tokens::for_user(&identity, &staff(), soon), "store").await.unwrap(),
+            Caller::User(staff())
+        );
+        let expired = verifier.caller(&tokens::for_user(&identity, &staff(), Timestamp(0)), "store").await;
+        assert!(expired.unwrap_err().message().contains("has expired"));
+
+        let (bes, verifier_of_bes) = key_of(hill(), false);
+        let forged = tokens::for_user(&bes, &staff(), soon);
+        for verifier in [verifier, verifier_of_bes] {
+            assert_eq!(verifier.caller(&forged, "store").await.unwrap_err().code(), Code::Unauthenticated);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_services_token_is_good_only_where_it_was_addressed() {
+        let (key, verifier) = key_of(Holder::Service("gridqueue-low".into()), false);
+        let token = tokens::self_signed(key, "monitor")();
+        assert!(verifier.caller(&token, "monitor").await.unwrap().gridqueue().is_ok());
+        assert_eq!(verifier.caller(&token, "ledger").await.unwrap_err().code(), Code::Unauthenticated);
+    }
+
+    #[tokio::test]
+    async fn a_bes_signs_only_its_own_records_and_they_open_no_door() {
+        let (key, verifier) = key_of(hill(), false);
+        let own = record("hill").sign(&key);
+        assert_eq!(verifier.statement::<UsageRecord>(&own).await.unwrap(), record("hill"));
+        assert_eq!(UsageRecord::reread(&own).unwrap(), record("hill"));
+        assert!(verifier.caller(&own, "store").await.is_err());
+        let other = verifier.statement::<UsageRecord>(&record("lake").sign(&key)).await;
+        assert_eq!(other.unwrap_err().code(), Code::PermissionDenied);
+    }
+
+    #[tokio::test]
+    async fn a_retired_key_still_verifies_evidence() {
+        let (key, verifier) = key_of(hill(), true);
+        assert!(verifier.statement::<UsageRecord>(&record("hill").sign(&key)).await.is_ok());
+        assert!(verifier.caller(&tokens::self_signed(key, PUBLIC_AUDIENCE)(), "store").await.is_err());
+    }
+}

@@ -1,0 +1,1 @@
+//! Moves a job's files in and out of its folder.

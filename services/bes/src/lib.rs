@@ -1,0 +1,1 @@
+//! The adapter around one partition of a batch system.

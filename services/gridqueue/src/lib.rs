@@ -1,0 +1,1 @@
+//! One quality of service: its jobs and their placement.

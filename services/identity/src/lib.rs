@@ -1,0 +1,1 @@
+//! Users, institutions, keys and tokens.

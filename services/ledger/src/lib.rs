@@ -1,0 +1,1 @@
+//! The co-operative's books.

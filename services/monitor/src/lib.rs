@@ -1,0 +1,1 @@
+//! Available bandwidth to each BES.
