@@ -1,1 +1,51 @@
+//! Whole files in, drafts or refusals out.
 
+mod application;
+mod corpus;
+mod mutations;
+mod resources;
+mod staging;
+mod syntax;
+
+use crate::{Draft, Refusal, read};
+
+/// A file that uses most of what is read, and gives no warning.
+const RENDER: &str = include_str!("render.jsdl");
+
+/// A job whose POSIXApplication ends with `posix`, on line 4, and whose description ends with `rest`, on line 6.
+fn job(posix: &str, rest: &str) -> String {
+    format!(
+        r#"<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl" xmlns:g="http://vcgr.cs.virginia.edu/jsdl/genii">
+<JobDescription><Application>
+<POSIXApplication xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"><Executable>/bin/echo</Executable>
+{posix}
+</POSIXApplication></Application>
+{rest}
+</JobDescription></JobDefinition>"#
+    )
+}
+
+#[track_caller]
+fn draft(file: &str) -> Draft {
+    read(file.as_bytes()).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(file: impl AsRef<[u8]>, line: u32, words: &str) {
+    let refusal: Refusal = read(file.as_ref()).unwrap_err();
+    assert!(
+        refusal.line == Some(line) && refusal.message.contains(words),
+        "wanted line {line}: {words}; got {refusal}"
+    );
+}
+
+#[track_caller]
+fn assert_warned(draft: &Draft, expected: &[(u32, &str)]) {
+    let all_match = draft.warnings.len() == expected.len()
+        && draft
+            .warnings
+            .iter()
+            .zip(expected)
+            .all(|(note, (line, words))| note.line == *line && note.message.contains(words));
+    assert!(all_match, "wanted {expected:?}; got {:?}", draft.warnings);
+}

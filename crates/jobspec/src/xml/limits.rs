@@ -2,19 +2,25 @@
 
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
+use super::{line_at, malformed};
+use crate::Refusal;
+
 const MAX_DEPTH: usize = 100;
 /// The tree's builder compares each attribute with all others on its element.
 const MAX_ATTRIBUTES: usize = 100;
 /// The tree's builder copies all declarations in scope for each element that adds one.
 const MAX_NAMESPACES: usize = 100;
+/// A namespace is written once, but compared wherever it is used.
+const MAX_NAMESPACE_BYTES: usize = 1024;
 
-/// The offset and cause of the first limit that is passed. Malformed XML is for the tree's builder to describe.
-pub(super) fn check(xml: &str) -> Result<(), (usize, String)> {
+/// Refuses at the first limit that is passed. `xml` starts on the file's line `first_line`.
+pub(super) fn check(xml: &str, first_line: u32) -> Result<(), Refusal> {
     // For each open element, the namespace declarations in scope.
     let mut open: Vec<usize> = Vec::new();
     let (mut attributes, mut namespaces) = (0, 0);
-    for token in Tokenizer::from(xml).map_while(Result::ok) {
-        let refuse = |cause: String| Err((token.span().start(), cause));
+    for token in Tokenizer::from(xml) {
+        let token = token.map_err(|error| malformed(first_line + error.pos().row - 1, &error.to_string()))?;
+        let refuse = |cause: String| Err(Refusal::at(first_line + line_at(xml, token.span().start()) - 1, cause));
         match token {
             Token::DtdStart { .. } | Token::EmptyDtd { .. } => {
                 return refuse(
@@ -25,9 +31,13 @@ pub(super) fn check(xml: &str) -> Result<(), (usize, String)> {
                 return refuse(format!("{local} is nested deeper than the limit of {MAX_DEPTH} elements"));
             }
             Token::ElementStart { .. } => (attributes, namespaces) = (0, open.last().copied().unwrap_or(0)),
-            Token::Attribute { prefix, local, .. } => {
+            Token::Attribute { prefix, local, value, .. } => {
+                let declares = prefix == "xmlns" || local == "xmlns";
                 attributes += 1;
-                namespaces += usize::from(prefix == "xmlns" || local == "xmlns");
+                namespaces += usize::from(declares);
+                if declares && value.len() > MAX_NAMESPACE_BYTES {
+                    return refuse(format!("a namespace's name may have at most {MAX_NAMESPACE_BYTES} bytes"));
+                }
                 if attributes > MAX_ATTRIBUTES {
                     return refuse(format!("an element may have at most {MAX_ATTRIBUTES} attributes"));
                 }

@@ -46,10 +46,9 @@ impl<'a> Document<'a> {
     pub(crate) fn parse(text: &'a str, owns_namespace: fn(&str) -> bool) -> Result<Self, Refusal> {
         // XML allows nothing before its declaration, but pasted files often start with a blank line.
         let xml = text.trim_start();
-        let start = text.len() - xml.len();
-        let first_line = line_at(text, start);
-        limits::check(xml).map_err(|(offset, cause)| Refusal::at(line_at(text, start + offset), cause))?;
-        let tree = roxmltree::Document::parse(xml).map_err(|error| malformed(&error, xml, first_line))?;
+        let first_line = line_at(text, text.len() - xml.len());
+        limits::check(xml, first_line)?;
+        let tree = roxmltree::Document::parse(xml).map_err(|error| tree_fault(&error, xml, first_line))?;
         Ok(Self {
             line_ends: xml.match_indices('\n').map(|(offset, _)| offset as u32).collect(),
             first_line,
@@ -92,18 +91,26 @@ fn line_at(text: &str, offset: usize) -> u32 {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count() as u32
 }
 
-fn malformed(error: &roxmltree::Error, xml: &str, first_line: u32) -> Refusal {
+fn tree_fault(error: &roxmltree::Error, xml: &str, first_line: u32) -> Refusal {
     use roxmltree::Error::{MalformedEntityReference, NoRootNode, UnclosedRootNode, UnexpectedEndOfStream};
-    let position = error.pos();
     let (row, cause) = match error {
         NoRootNode | UnclosedRootNode | UnexpectedEndOfStream => {
             (line_at(xml, xml.trim_end().len()), "the file ends before its elements do".into())
         }
-        MalformedEntityReference(_) => (position.row, "a lone \"&\" must be written \"&amp;\"".into()),
-        _ => (
-            position.row,
-            error.to_string().replace(&format!(" at {position}"), &format!(" at column {}", position.col)),
-        ),
+        MalformedEntityReference(position) => (position.row, "a lone \"&\" must be written \"&amp;\"".into()),
+        _ => (error.pos().row, error.to_string()),
     };
-    Refusal::at(first_line + row - 1, format!("the XML is malformed: {cause}"))
+    malformed(first_line + row - 1, &cause)
+}
+
+/// The parsers' own positions (`at 3:14`) are left out, because they do not count leading blank lines.
+fn malformed(line: u32, cause: &str) -> Refusal {
+    let words: String = cause
+        .split(" at ")
+        .map(|part| match part.starts_with(|c: char| c.is_ascii_digit()) {
+            true => part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':').into(),
+            false => format!(" {part}"),
+        })
+        .collect();
+    Refusal::at(line, format!("the XML is malformed:{}", words.replace(" cause ", ": ")))
 }
