@@ -1,0 +1,191 @@
+//! The waiting jobs, kept by queue and shape so that a round can skip a blocked shape whole.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, HashMap, btree_map};
+use std::iter::Peekable;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use gridcoop_model::{Bytes, JobId, Name, Timestamp};
+
+use crate::Shape;
+
+/// Ordered as served: by job, and within a job the members that came back go first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct WaitingId {
+    pub job: JobId,
+    /// `None` stands for all the members that have never been dispatched.
+    pub member: Option<u32>,
+}
+
+impl Ord for WaitingId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let key = |id: &Self| (id.job, id.member.is_none(), id.member);
+        key(self).cmp(&key(other))
+    }
+}
+
+impl PartialOrd for WaitingId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Waiting {
+    pub id: WaitingId,
+    pub queue: Name,
+    pub shape: Arc<Shape>,
+    /// Members that may start now.
+    pub count: u32,
+    /// Of one member.
+    pub input: Bytes,
+    /// When it became eligible.
+    pub since: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Backlog {
+    lines: HashMap<Name, Line>,
+    addresses: HashMap<WaitingId, Arc<Address>>,
+}
+
+/// Names a lane. All of the lane's entries share one.
+#[derive(Debug)]
+struct Address {
+    queue: Name,
+    shape: Arc<Shape>,
+}
+
+/// One queue's entries. It is never empty.
+#[derive(Debug, Default)]
+pub(crate) struct Line {
+    lanes: HashMap<Arc<Shape>, Lane>,
+    /// Each lane's first entry.
+    heads: BTreeMap<WaitingId, Arc<Shape>>,
+    pub members: u64,
+}
+
+/// One queue's entries of one shape. It is never empty.
+#[derive(Debug)]
+pub(crate) struct Lane {
+    address: Arc<Address>,
+    entries: BTreeMap<WaitingId, Entry>,
+    pub members: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Entry {
+    pub count: u32,
+    pub input: Bytes,
+    pub since: Timestamp,
+}
+
+impl Backlog {
+    /// Inserts or replaces. An entry with no members that may start is left out.
+    pub fn put(&mut self, waiting: Waiting) {
+        let Waiting { id, queue, shape, count, input, since } = waiting;
+        self.remove(id);
+        if count == 0 {
+            return;
+        }
+        let line = self.lines.entry(queue.clone()).or_default();
+        let lane = line.lanes.entry(shape.clone()).or_insert_with(|| Lane {
+            address: Arc::new(Address { queue, shape }),
+            entries: BTreeMap::new(),
+            members: 0,
+        });
+        let head = lane.head();
+        if head.is_none_or(|head| id < head) {
+            if let Some(head) = head {
+                line.heads.remove(&head);
+            }
+            line.heads.insert(id, lane.shape().clone());
+        }
+        lane.entries.insert(id, Entry { count, input, since });
+        lane.members += u64::from(count);
+        line.members += u64::from(count);
+        self.addresses.insert(id, lane.address.clone());
+    }
+
+    pub fn remove(&mut self, id: WaitingId) {
+        let Some(address) = self.addresses.remove(&id) else { return };
+        let line = self.lines.get_mut(&address.queue).expect("an address names a line");
+        let lane = line.lanes.get_mut(&address.shape).expect("an address names a lane");
+        let entry = lane.entries.remove(&id).expect("an entry is at its address");
+        lane.members -= u64::from(entry.count);
+        line.members -= u64::from(entry.count);
+        if let Some(shape) = line.heads.remove(&id) {
+            if let Some(next) = lane.head() {
+                line.heads.insert(next, shape);
+            } else {
+                line.lanes.remove(&shape);
+            }
+        }
+        if line.lanes.is_empty() {
+            self.lines.remove(&address.queue);
+        }
+    }
+
+    pub fn has_waiting(&self, queue: &Name) -> bool {
+        self.lines.contains_key(queue)
+    }
+
+    pub(crate) fn line(&self, queue: &Name) -> Option<&Line> {
+        self.lines.get(queue)
+    }
+
+    /// An entry with its queue and shape.
+    pub(crate) fn find(&self, id: WaitingId) -> Option<(&Name, &Arc<Shape>, Entry)> {
+        let Address { queue, shape } = &**self.addresses.get(&id)?;
+        Some((queue, shape, self.lines[queue].lanes[shape].entries[&id]))
+    }
+}
+
+impl Line {
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        self.lanes.values()
+    }
+
+    pub(crate) fn first_come(&self) -> FirstCome<'_> {
+        FirstCome { line: self, heads: self.heads.iter().peekable(), followed: BTreeMap::new() }
+    }
+}
+
+impl Lane {
+    pub(crate) fn shape(&self) -> &Arc<Shape> {
+        &self.address.shape
+    }
+
+    fn head(&self) -> Option<WaitingId> {
+        self.entries.keys().next().copied()
+    }
+}
+
+/// Walks a queue, oldest entry first. The rest of an entry's lane is skipped unless the caller follows it.
+pub(crate) struct FirstCome<'a> {
+    line: &'a Line,
+    heads: Peekable<btree_map::Iter<'a, WaitingId, Arc<Shape>>>,
+    followed: BTreeMap<WaitingId, &'a Lane>,
+}
+
+impl<'a> FirstCome<'a> {
+    pub(crate) fn follow(&mut self, lane: &'a Lane, after: WaitingId) {
+        if let Some((next, _)) = lane.entries.range((Bound::Excluded(after), Bound::Unbounded)).next() {
+            self.followed.insert(*next, lane);
+        }
+    }
+}
+
+impl<'a> Iterator for FirstCome<'a> {
+    type Item = (WaitingId, &'a Lane, Entry);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let followed = self.followed.keys().next();
+        let (id, lane) = match self.heads.next_if(|(head, _)| followed.is_none_or(|followed| *head < followed)) {
+            Some((id, shape)) => (*id, &self.line.lanes[shape]),
+            None => self.followed.pop_first()?,
+        };
+        Some((id, lane, lane.entries[&id]))
+    }
+}

@@ -1,0 +1,25 @@
+//! Decides which job runs where: matching, capacity, the order of queues, and placement policies.
+//!
+//! This crate does no I/O, reads no clock and knows nothing of gRPC or SQL. Its caller keeps a [`Backlog`], an
+//! [`Occupancy`] and a [`Fleet`] up to date, and [`plan`] is a function of them.
+
+mod backlog;
+mod check;
+mod decision;
+mod explanation;
+mod fleet;
+mod forecast;
+mod matching;
+mod occupancy;
+mod plan;
+mod policy;
+mod site;
+mod wording;
+
+pub use backlog::{Backlog, Waiting, WaitingId};
+pub use check::{Requirement, Unrunnable, check};
+pub use explanation::{Candidate, Estimate, Explanation};
+pub use fleet::{Bes, Fleet};
+pub use matching::Shape;
+pub use occupancy::{Live, Occupancy};
+pub use plan::{Placement, Plan, Round, explain, plan};

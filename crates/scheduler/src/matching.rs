@@ -1,0 +1,88 @@
+//! Whether a BES could ever run a job, however busy it is.
+
+use std::collections::BTreeSet;
+
+use gridcoop_model::{BesOffer, Cores, Footprint, Name, Owner, Resources};
+
+use crate::Bes;
+use crate::explanation::Misfit;
+
+/// All that matching reads of a job. Jobs with equal shapes share one cached candidate list.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Shape {
+    pub resources: Resources,
+    pub owner: Owner,
+    /// The only BES that may run it.
+    pub bes: Option<Name>,
+    /// Runs only at its owner's institution.
+    pub private: bool,
+    /// BESes that must not run it.
+    pub avoid: BTreeSet<Name>,
+}
+
+impl Shape {
+    /// The first reason why a BES could never run this shape.
+    pub(crate) fn misfit(&self, queue: &Name, bes: &Bes) -> Option<Misfit> {
+        self.access(queue, bes).map_or_else(Some, |offer| self.shortfalls(offer).into_iter().next())
+    }
+
+    /// The offer that this shape may use at a BES.
+    pub(crate) fn access<'a>(&self, queue: &Name, bes: &'a Bes) -> Result<&'a BesOffer, Misfit> {
+        if self.bes.as_ref().is_some_and(|pinned| *pinned != bes.name) {
+            return Err(Misfit::NotPinned);
+        }
+        let takes_jobs = |offer: &&BesOffer| offer.max_jobs != Some(0) && offer.link_max_jobs != Some(0);
+        let offer = bes.offers.get(queue).filter(takes_jobs).ok_or(Misfit::NotLinked)?;
+        if !offer.admits(&self.owner.user) {
+            Err(Misfit::NotAdmitted)
+        } else if self.private && bes.institution != self.owner.institution {
+            Err(Misfit::OtherInstitution)
+        } else if self.avoid.contains(&bes.name) {
+            Err(Misfit::Avoided)
+        } else {
+            Ok(offer)
+        }
+    }
+
+    /// Everything that this shape asks for and an offer lacks.
+    pub(crate) fn shortfalls(&self, offer: &BesOffer) -> Vec<Misfit> {
+        let asked = &self.resources;
+        let (per_node, nodes) = (asked.per_node(), asked.node_count());
+        let count_holding = |need: Footprint| {
+            let kinds = offer.nodes.iter().filter(|kind| need.fits_in(kind.size));
+            kinds.fold(0, |count: u32, kind| count.saturating_add(kind.count))
+        };
+        let sizes = || offer.nodes.iter().filter(|kind| kind.count > 0).map(|kind| kind.size);
+        let cores = sizes().map(|size| size.cores).max().unwrap_or_default();
+        let memory = sizes().map(|size| size.memory).max().unwrap_or_default();
+        let gpus = sizes().map(|size| size.gpus).max().unwrap_or_default();
+        let (all, fitting) = (count_holding(Footprint::default()), count_holding(per_node));
+
+        let mut found = Vec::new();
+        if all < nodes {
+            found.push(Misfit::Nodes(all));
+        }
+        // Of the nodes' size and the caps, the tighter is the one to tell of.
+        match offer.max_cores.into_iter().chain(offer.link_max_cores).min() {
+            Some(cap) if cap < asked.footprint().cores && cap < Cores(cores.0.saturating_mul(nodes)) => {
+                found.push(Misfit::CoreCap(cap));
+            }
+            _ if cores < per_node.cores => found.push(Misfit::NodeCores(cores)),
+            _ => {}
+        }
+        if memory < per_node.memory {
+            found.push(Misfit::NodeMemory(memory));
+        }
+        if gpus < per_node.gpus {
+            found.push(Misfit::NodeGpus(gpus));
+        }
+        if found.is_empty() && fitting < nodes {
+            found.push(Misfit::FittingNodes(fitting));
+        }
+        if let Some(max) = offer.max_time.filter(|max| *max < asked.time_limit()) {
+            found.push(Misfit::MaxSeconds(max.as_secs()));
+        }
+        found.extend(asked.features.difference(&offer.features).cloned().map(Misfit::Feature));
+        found
+    }
+}

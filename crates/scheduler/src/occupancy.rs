@@ -1,0 +1,126 @@
+//! What live attempts hold, with totals by BES and by link kept as they change.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use gridcoop_model::{AttemptId, Footprint, Name, Timestamp};
+
+/// An attempt, from its assignment to its end.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Live {
+    pub attempt: AttemptId,
+    pub bes: Name,
+    pub queue: Name,
+    pub footprint: Footprint,
+    /// False while staging or in the site's queue.
+    pub running: bool,
+    pub expected_end: Timestamp,
+    /// At its full limit.
+    pub latest_end: Timestamp,
+}
+
+/// A number of attempts and all that they hold.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub jobs: u32,
+    pub footprint: Footprint,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, count: u32, each: Footprint) {
+        *self = Self { jobs: self.jobs.saturating_add(count), footprint: self.footprint.plus(each.times(count)) };
+    }
+
+    pub(crate) fn release(&mut self, one: Footprint) {
+        *self = Self { jobs: self.jobs.saturating_sub(1), footprint: self.footprint.minus(one) };
+    }
+}
+
+/// When a forecast takes live attempts to end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    Expected,
+    FullLimits,
+}
+
+#[derive(Debug, Default)]
+pub struct Occupancy {
+    attempts: HashMap<AttemptId, Live>,
+    loads: HashMap<Name, Load>,
+}
+
+/// The attempts on one BES.
+#[derive(Debug, Default)]
+struct Load {
+    total: Tally,
+    by_queue: BTreeMap<Name, Tally>,
+    running: Tally,
+    not_running: BTreeMap<AttemptId, Footprint>,
+    expected_ends: BTreeSet<(Timestamp, AttemptId)>,
+    latest_ends: BTreeSet<(Timestamp, AttemptId)>,
+}
+
+impl Occupancy {
+    /// Inserts or replaces.
+    pub fn put(&mut self, live: Live) {
+        self.remove(live.attempt);
+        let load = self.loads.entry(live.bes.clone()).or_default();
+        load.total.add(1, live.footprint);
+        load.by_queue.entry(live.queue.clone()).or_default().add(1, live.footprint);
+        if live.running {
+            load.running.add(1, live.footprint);
+        } else {
+            load.not_running.insert(live.attempt, live.footprint);
+        }
+        load.expected_ends.insert((live.expected_end, live.attempt));
+        load.latest_ends.insert((live.latest_end, live.attempt));
+        self.attempts.insert(live.attempt, live);
+    }
+
+    pub fn remove(&mut self, attempt: AttemptId) {
+        let Some(live) = self.attempts.remove(&attempt) else { return };
+        let load = self.loads.get_mut(&live.bes).expect("a live attempt's BES has a load");
+        load.total.release(live.footprint);
+        load.by_queue.entry(live.queue).or_default().release(live.footprint);
+        if load.not_running.remove(&attempt).is_none() {
+            load.running.release(live.footprint);
+        }
+        load.expected_ends.remove(&(live.expected_end, attempt));
+        load.latest_ends.remove(&(live.latest_end, attempt));
+        if load.total.jobs == 0 {
+            self.loads.remove(&live.bes);
+        }
+    }
+
+    /// How many attempts live on a BES, and what they hold.
+    pub fn held(&self, bes: &Name) -> (u32, Footprint) {
+        let total = self.loads.get(bes).map(|load| load.total).unwrap_or_default();
+        (total.jobs, total.footprint)
+    }
+
+    pub(crate) fn on_link(&self, bes: &Name, queue: &Name) -> Tally {
+        self.loads.get(bes).and_then(|load| load.by_queue.get(queue)).copied().unwrap_or_default()
+    }
+
+    /// How many attempts wait behind the site's own users. Those that only stage, with room to run in, do not.
+    pub(crate) fn beyond(&self, bes: &Name, usable: Footprint) -> u32 {
+        let Some(load) = self.loads.get(bes).filter(|load| !load.total.footprint.fits_in(usable)) else { return 0 };
+        let (mut room, mut beyond) = (usable.minus(load.running.footprint), 0);
+        for footprint in load.not_running.values() {
+            if footprint.fits_in(room) {
+                room = room.minus(*footprint);
+            } else {
+                beyond += 1;
+            }
+        }
+        beyond
+    }
+
+    /// A BES's attempts in the order of their ends.
+    pub(crate) fn ends(&self, bes: &Name, outlook: Outlook) -> impl Iterator<Item = (Timestamp, &Live)> {
+        let ends = self.loads.get(bes).map(|load| match outlook {
+            Outlook::Expected => &load.expected_ends,
+            Outlook::FullLimits => &load.latest_ends,
+        });
+        ends.into_iter().flatten().map(|(end, attempt)| (*end, &self.attempts[attempt]))
+    }
+}

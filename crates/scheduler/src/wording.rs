@@ -1,0 +1,127 @@
+//! Explanations in words. A BES's state is a phrase without tense, as it may be read long after the decision.
+
+use std::fmt;
+
+use gridcoop_model::Period;
+
+use crate::explanation::{Conclusion, Ground, Misfit, Shortage, Standing};
+use crate::{Candidate, Explanation};
+
+impl Explanation {
+    /// One sentence on why the job went where it did, or why it waits.
+    pub fn summary(&self) -> String {
+        let Some(first) = self.candidates.first() else {
+            return "It waits because no BES has joined the co-operative.".into();
+        };
+        let (bes, standing) = (&first.bes, &first.standing);
+        let place = match standing {
+            Standing::SiteQueue => format!("the site's own queue at {bes}"),
+            _ => bes.to_string(),
+        };
+        match self.conclusion {
+            Conclusion::Placed => format!("It went to {place}, {}.", self.advantage()),
+            Conclusion::Ready => format!("It is about to go to {place}, {}.", self.advantage()),
+            Conclusion::Awaits => {
+                format!("It waits for {bes}, which is busy but should finish it sooner than any BES with room now.")
+            }
+            Conclusion::Blocked if matches!(standing, Standing::Unsuited(_)) => {
+                format!("It waits because no known BES could run it ({bes}: {standing}).")
+            }
+            Conclusion::Blocked => {
+                format!("It waits because no BES that could run it can take it now ({bes}: {standing}).")
+            }
+        }
+    }
+
+    /// What the chosen BES had over the runner-up.
+    fn advantage(&self) -> String {
+        let Some((ground, rival)) = self.candidates.iter().find_map(|rival| Some((rival.lost_on?, &rival.bes))) else {
+            let alone = self.candidates.iter().skip(1).all(|other| matches!(other.standing, Standing::Unsuited(_)));
+            return if alone { "the only BES able to run it" } else { "the only BES with room for it" }.into();
+        };
+        match ground {
+            Ground::Finish => format!("for an earlier finish than at {rival}"),
+            Ground::FreeNow => format!("which had room at once, unlike {rival}"),
+            Ground::Cost => format!("which is cheaper than {rival}"),
+            Ground::Institution => format!("which ties with {rival} and is at the user's own institution"),
+            Ground::Order => format!("which ties with {rival} and is listed first"),
+        }
+    }
+}
+
+impl Candidate {
+    /// A phrase on how this BES stood, and why it lost if it did.
+    pub fn reason(&self) -> String {
+        let standing = &self.standing;
+        match (self.chosen, self.lost_on) {
+            (true, _) if matches!(standing, Standing::Busy(_)) => format!("{standing}, but worth waiting for"),
+            (true, _) => format!("chosen: {standing}"),
+            (false, Some(Ground::Finish)) => format!("{standing}, but a later finish"),
+            (false, Some(Ground::FreeNow)) => format!("{standing}, while another has room at once"),
+            (false, Some(Ground::Cost)) => format!("{standing}, but dearer"),
+            (false, Some(Ground::Institution)) => format!("{standing}, but at another institution"),
+            (false, Some(Ground::Order)) => format!("{standing}, but listed later"),
+            (false, None) => standing.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Free => f.write_str("free"),
+            Self::SiteQueue => f.write_str("a place behind the site's own users"),
+            Self::Busy(shortage) => shortage.fmt(f),
+            Self::Offline => f.write_str("offline"),
+            Self::Closed(why) => write!(f, "closed to new jobs: {why}"),
+            Self::Resting => f.write_str("resting after failures or refusals"),
+            Self::Unsuited(misfit) => misfit.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::FreeCores(cores) => write!(f, "{} free", only(cores.0, "core")),
+            Self::FreeMemory(memory) => write!(f, "only {memory} of memory free"),
+            Self::FreeGpus(gpus) => write!(f, "{} free", only(gpus, "GPU")),
+            Self::MaxJobs(max) => write!(f, "at its cap of {}", counted(max, "job")),
+            Self::LinkMaxJobs(max) => write!(f, "at this queue's cap of {}", counted(max, "job")),
+            Self::LinkMaxCores(max) => write!(f, "no room under this queue's cap of {max}"),
+            Self::SiteUsers => f.write_str("busy with the site's own users"),
+            Self::Reserved => f.write_str("its room is kept for jobs ahead"),
+        }
+    }
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotPinned => f.write_str("not the BES that the job names"),
+            Self::NotLinked => f.write_str("takes no jobs from this queue"),
+            Self::NotAdmitted => f.write_str("does not admit this user"),
+            Self::OtherInstitution => f.write_str("at another institution, and the job is private"),
+            Self::Avoided => f.write_str("avoided after an earlier attempt there"),
+            Self::Nodes(count) => write!(f, "has {}", only(*count, "node")),
+            Self::NodeCores(cores) => write!(f, "has {} on a node", only(cores.0, "core")),
+            Self::CoreCap(cores) => write!(f, "allows at most {cores}"),
+            Self::NodeMemory(memory) => write!(f, "has only {memory} of memory on a node"),
+            Self::NodeGpus(0) => f.write_str("has no GPUs"),
+            Self::NodeGpus(gpus) => write!(f, "has {} on a node", only(*gpus, "GPU")),
+            Self::FittingNodes(count) => {
+                write!(f, "has {} with enough cores, memory and GPUs together", only(*count, "node"))
+            }
+            Self::MaxSeconds(seconds) => write!(f, "allows at most {}", Period::seconds(*seconds)),
+            Self::Feature(feature) => write!(f, "lacks the feature {feature}"),
+        }
+    }
+}
+
+pub(crate) fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn only(count: u32, noun: &str) -> String {
+    if count == 0 { format!("no {noun}s") } else { format!("only {}", counted(count, noun)) }
+}
