@@ -82,3 +82,37 @@ impl Fleet {
         self.all.binary_search_by(|bes| bes.name.cmp(name))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::tests::world::{bes, job, name};
+
+    #[test]
+    fn a_new_snapshot_keeps_the_cached_lists_and_a_new_offer_does_not() {
+        let (mut fleet, queue, shape) = (Fleet::default(), name("low"), job(1, 4).shape);
+        fleet.put(bes("hill", 4));
+        let first = fleet.suited(&queue, &shape);
+        fleet.put(Bes { snapshot: None, ..bes("hill", 4) });
+        assert!(Arc::ptr_eq(&first, &fleet.suited(&queue, &shape)));
+
+        fleet.put(bes("dale", 4));
+        assert_eq!(*fleet.suited(&queue, &shape), [0, 1]);
+        fleet.put(bes("dale", 2));
+        assert_eq!(*fleet.suited(&queue, &shape), [1]);
+        fleet.remove(&name("dale"));
+        assert_eq!(*fleet.suited(&queue, &shape), [0]);
+    }
+
+    #[test]
+    fn the_cache_is_bounded() {
+        let fleet = Fleet::default();
+        for seconds in 0..=CACHED_LISTS as u64 {
+            let waiting = job(1, 1).asking(|asked| asked.time = Some(Duration::from_secs(seconds)));
+            fleet.suited(&waiting.queue, &waiting.shape);
+        }
+        assert!(fleet.lists.lock().unwrap().len() <= CACHED_LISTS);
+    }
+}

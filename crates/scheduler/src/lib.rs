@@ -14,6 +14,8 @@ mod occupancy;
 mod plan;
 mod policy;
 mod site;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 pub use backlog::{Backlog, Waiting, WaitingId};
