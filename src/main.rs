@@ -1,1 +1,75 @@
-fn main() {}
+//! The `coop` command: every service, and the client that people use.
+
+mod cli;
+mod local;
+
+use std::fmt;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tokio::runtime;
+
+/// Run jobs across the clusters of a co-operative of institutions
+#[derive(Parser)]
+#[command(name = "coop", version, max_term_width = 110, after_help = AFTER_HELP)]
+struct Arguments {
+    /// Print data as JSON
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+To try it on this machine: coop demo. To join a co-operative: coop login.
+
+COOP_HOME is the folder with your address and credentials (by default ~/.config/gridcoop).
+Exit status: 0 success, 1 failure, 2 wrong usage or a file that is refused.";
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Client(cli::Command),
+    #[command(flatten)]
+    Local(local::Command),
+}
+
+/// Wrong usage, or a file that is refused. It exits with 2.
+#[derive(Debug)]
+pub(crate) struct Refused(pub String);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+fn main() -> ExitCode {
+    // The runner starts once for every job, and needs neither a parser nor a runtime.
+    let mut words = std::env::args_os().skip(1);
+    if words.next().is_some_and(|word| word == "runner") {
+        return gridcoop_runner::main(words.collect());
+    }
+    run(Arguments::parse()).unwrap_or_else(|error| {
+        cli::tell(format_args!("{error:#}"));
+        let refused = error.downcast_ref::<Refused>().is_some()
+            || error.chain().any(|cause| cause.is::<Refused>())
+            || matches!(error.downcast_ref(), Some(gridcoop_client::Error::Refused(_)));
+        ExitCode::from(if refused { 2 } else { 1 })
+    })
+}
+
+fn run(Arguments { json, command }: Arguments) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Local(command) => runtime::Builder::new_multi_thread().enable_all().build()?.block_on(local::run(command, json)),
+        Command::Client(command) => {
+            let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+            let outcome = runtime.block_on(cli::run(command, json));
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The co-operative itself: its people, institutions, BESes, queues and books.
+
+use gridcoop_model::{JobId, Name};
+use gridcoop_proto::v1;
+
+use crate::pages::paged;
+use crate::services::rpc;
+use crate::{Client, Error, Items};
+
+impl Client {
+    pub async fn who_am_i(&self) -> Result<v1::WhoAmIResponse, Error> {
+        self.call(v1::WhoAmIRequest {}, rpc!(identity.who_am_i)).await
+    }
+
+    /// Succeeds if the institution already exists.
+    pub async fn add_institution(&self, name: &Name) -> Result<(), Error> {
+        self.call(v1::AddInstitutionRequest { name: name.to_string() }, rpc!(identity.add_institution)).await.map(drop)
+    }
+
+    pub async fn institutions(&self) -> Result<Vec<String>, Error> {
+        Ok(self.call(v1::ListInstitutionsRequest {}, rpc!(identity.list_institutions)).await?.names)
+    }
+
+    pub async fn add_user(&self, user: v1::User, password: &str) -> Result<(), Error> {
+        self.call(v1::AddUserRequest { user: Some(user), password: password.into() }, rpc!(identity.add_user))
+            .await
+            .map(drop)
+    }
+
+    pub async fn users(&self) -> Result<Vec<v1::User>, Error> {
+        Ok(self.call(v1::ListUsersRequest {}, rpc!(identity.list_users)).await?.users)
+    }
+
+    /// Gives the one-time secret with which a BES joins.
+    pub async fn invite_bes(&self, name: &Name, institution: &Name) -> Result<String, Error> {
+        let request = v1::InviteBesRequest { name: name.to_string(), institution: institution.to_string() };
+        Ok(self.call(request, rpc!(identity.invite_bes)).await?.invitation)
+    }
+
+    pub async fn beses(&self) -> Result<Vec<v1::list_beses_response::Bes>, Error> {
+        Ok(self.call(v1::ListBesesRequest {}, rpc!(gridqueue.list_beses)).await?.beses)
+    }
+
+    pub async fn forget_bes(&self, name: &Name) -> Result<(), Error> {
+        self.call(v1::ForgetBesRequest { name: name.to_string() }, rpc!(gridqueue.forget_bes)).await.map(drop)
+    }
+
+    /// In rank order.
+    pub async fn queues(&self) -> Result<Vec<v1::list_queues_response::Queue>, Error> {
+        Ok(self.call(v1::ListQueuesRequest {}, rpc!(gridqueue.list_queues)).await?.queues)
+    }
+
+    /// One item for each charged attempt, in order of posting.
+    pub fn usage(&self, job: Option<JobId>) -> Items<'_, v1::Usage> {
+        paged(move |page_token| async move {
+            let request = v1::ListUsageRequest { job: job.map(|job| job.0), page_token };
+            let page = self.call(request, rpc!(ledger.list_usage)).await?;
+            Ok((page.usage, page.next_page_token))
+        })
+    }
+
+    pub async fn balances(&self) -> Result<Vec<v1::get_balances_response::Balance>, Error> {
+        Ok(self.call(v1::GetBalancesRequest {}, rpc!(ledger.get_balances)).await?.balances)
+    }
+}

@@ -1,0 +1,129 @@
+//! The way to the gateway, and how long a caller keeps trying it.
+
+use std::error::Error as _;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use gridcoop_service_kit::retry::{Backoff, is_transient};
+use gridcoop_service_kit::{connection, server};
+use tokio::time::Instant;
+use tonic::transport::Channel;
+use tonic::{Response, Status};
+
+use crate::Error;
+
+/// An address that has never answered is more likely wrong than restarting.
+const FIRST_CONTACT: Duration = Duration::from_secs(5);
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+const REMIND_EVERY: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) struct Gateway {
+    pub url: String,
+    pub channel: Channel,
+    pub patience: Duration,
+    pub on_retry: Arc<dyn Fn(&str) + Send + Sync>,
+    reached: Arc<AtomicBool>,
+    last_told: Arc<Mutex<Option<Instant>>>,
+}
+
+/// One caller's run of failures.
+#[derive(Default)]
+pub(crate) struct Outage {
+    since: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl Gateway {
+    pub(crate) fn new(url: &str, ca_pem: &str) -> Result<Self, Error> {
+        Ok(Self {
+            url: url.into(),
+            channel: connection::channel(url, ca_pem).map_err(|error| Error::Refused(format!("{error:#}")))?,
+            patience: DEFAULT_PATIENCE,
+            on_retry: Arc::new(|_| ()),
+            reached: Arc::default(),
+            last_told: Arc::default(),
+        })
+    }
+
+    /// Repeats a call until a service answers it.
+    pub(crate) async fn persist<A, F>(&self, send: impl Fn() -> F) -> Result<A, Error>
+    where
+        F: Future<Output = Result<Response<A>, Status>>,
+    {
+        let mut outage = Outage::default();
+        loop {
+            let answer = tokio::select! {
+                answer = send() => answer,
+                error = self.silence() => return Err(error),
+            };
+            // A status that came over the wire has no source.
+            if answer.as_ref().err().is_none_or(|status| status.source().is_none()) {
+                self.reached.store(true, Ordering::Relaxed);
+            }
+            match answer {
+                Ok(response) => return Ok(response.into_inner()),
+                Err(status) => self.ride_out(&mut outage, status).await?,
+            }
+        }
+    }
+
+    /// Pauses if the call is worth repeating, and otherwise says why it is not.
+    pub(crate) async fn ride_out(&self, outage: &mut Outage, status: Status) -> Result<(), Error> {
+        let (url, cause) = (self.url.clone(), cause(&status));
+        if is_tls_refusal(&status) {
+            return Err(Error::Untrusted { url, cause });
+        }
+        if !is_transient(&status) {
+            return Err(status.into());
+        }
+        let waited = outage.since.get_or_insert_with(Instant::now).elapsed();
+        let reached = self.reached.load(Ordering::Relaxed);
+        let left = if reached { self.patience } else { FIRST_CONTACT }.saturating_sub(waited);
+        if left.is_zero() {
+            return Err(if reached {
+                Error::Unavailable { url, waited, cause }
+            } else {
+                Error::Unreachable { url, cause }
+            });
+        }
+        self.tell(&cause);
+        let _ = tokio::time::timeout(left, outage.backoff.pause()).await;
+        Ok(())
+    }
+
+    /// Ends only if nothing at all answers at the address. A call that is merely slow goes on.
+    async fn silence(&self) -> Error {
+        const BEFORE_PROBE: Duration = Duration::from_secs(1);
+        tokio::time::sleep(BEFORE_PROBE).await;
+        if self.reached.load(Ordering::Relaxed) || server::is_healthy(self.channel.clone(), FIRST_CONTACT).await {
+            return std::future::pending().await;
+        }
+        Error::Unreachable { url: self.url.clone(), cause: "it does not answer".into() }
+    }
+
+    fn tell(&self, cause: &str) {
+        let mut last_told = self.last_told.lock().expect("telling does not panic");
+        if last_told.is_none_or(|told| told.elapsed() >= REMIND_EVERY) {
+            *last_told = Some(Instant::now());
+            (self.on_retry)(&format!("no answer from {} ({cause}); trying again", self.url));
+        }
+    }
+}
+
+fn sources(status: &Status) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(status.source(), |error| (*error).source())
+}
+
+fn cause(status: &Status) -> String {
+    sources(status).last().map_or_else(|| status.message().into(), ToString::to_string)
+}
+
+/// rustls reports a certificate that does not verify, or a peer that speaks no TLS, as invalid data.
+fn is_tls_refusal(status: &Status) -> bool {
+    sources(status)
+        .filter_map(|error| error.downcast_ref::<io::Error>())
+        .any(|error| error.kind() == io::ErrorKind::InvalidData)
+}
