@@ -3,14 +3,29 @@
 //! It prints nothing and reads no job files. It knows the services only by their contracts.
 
 mod administration;
+mod destination;
+mod download;
 mod error;
+mod fetch;
 mod home;
+mod inputs;
+mod jobs;
+mod logs;
 mod pages;
 mod patience;
+mod progress;
+mod resume;
 mod services;
 mod session;
+mod status;
+mod upload;
 
 pub use error::Error;
+pub use fetch::Fetched;
 pub use home::Home;
+pub use inputs::{InputError, Inputs, LocalFile};
+pub use logs::{LogSink, LogStream};
 pub use pages::Items;
+pub use progress::Progress;
 pub use session::Client;
+pub use status::JobStatus;

@@ -98,7 +98,8 @@ impl Gateway {
     async fn silence(&self) -> Error {
         const BEFORE_PROBE: Duration = Duration::from_secs(1);
         tokio::time::sleep(BEFORE_PROBE).await;
-        if self.reached.load(Ordering::Relaxed) || server::is_healthy(self.channel.clone(), FIRST_CONTACT).await {
+        let probe = tokio::time::timeout(FIRST_CONTACT, server::is_healthy(self.channel.clone(), Duration::MAX));
+        if self.reached.load(Ordering::Relaxed) || probe.await.is_ok() {
             return std::future::pending().await;
         }
         Error::Unreachable { url: self.url.clone(), cause: "it does not answer".into() }

@@ -1,0 +1,77 @@
+//! Reading stored files and live logs from the store.
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use gridcoop_model::{AttemptId, StoredFile};
+use gridcoop_proto::v1;
+use gridcoop_service_kit::connection::Connection;
+use tonic::{Response, Status, Streaming};
+
+use crate::resume::Resumable;
+use crate::services::store;
+use crate::{Client, Items, LogStream};
+
+impl Client {
+    /// Makes no call if there is nothing from `offset` on.
+    pub(crate) fn download(&self, file: &StoredFile, offset: u64) -> Items<'_, Bytes> {
+        let v1::Blob { digest, size } = file.into();
+        self.resume(Download { request: v1::DownloadRequest { digest, offset }, size })
+            .map_ok(|chunk| chunk.data)
+            .boxed()
+    }
+
+    pub(crate) fn live_log(
+        &self,
+        attempt: AttemptId,
+        stream: LogStream,
+        offset: u64,
+        follow: bool,
+    ) -> Items<'_, Bytes> {
+        let stream = match stream {
+            LogStream::Stdout => v1::LogStream::Stdout,
+            LogStream::Stderr => v1::LogStream::Stderr,
+        };
+        let request = v1::ReadLogRequest { attempt: attempt.to_string(), stream: stream.into(), offset, follow };
+        self.resume(request).map_ok(|chunk| chunk.data).boxed()
+    }
+}
+
+#[derive(Clone)]
+struct Download {
+    request: v1::DownloadRequest,
+    size: u64,
+}
+
+impl Resumable for Download {
+    type Message = v1::DownloadResponse;
+    const KNOWS_ITS_END: bool = true;
+
+    async fn open(self, connection: Connection) -> Result<Response<Streaming<Self::Message>>, Status> {
+        store(connection).download(self.request).await
+    }
+
+    fn advance(&mut self, chunk: &Self::Message) {
+        self.request.offset += chunk.data.len() as u64;
+    }
+
+    fn is_complete(&self) -> bool {
+        self.request.offset >= self.size
+    }
+}
+
+impl Resumable for v1::ReadLogRequest {
+    type Message = v1::ReadLogResponse;
+    const KNOWS_ITS_END: bool = false;
+
+    async fn open(self, connection: Connection) -> Result<Response<Streaming<Self::Message>>, Status> {
+        store(connection).read_log(self).await
+    }
+
+    fn advance(&mut self, chunk: &Self::Message) {
+        self.offset += chunk.data.len() as u64;
+    }
+
+    fn is_complete(&self) -> bool {
+        false
+    }
+}

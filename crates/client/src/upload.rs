@@ -1,0 +1,112 @@
+//! Sending the store those inputs that it lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+
+use gridcoop_proto::v1;
+use gridcoop_proto::v1::upload_request::Part;
+use gridcoop_service_kit::retry::{Backoff, is_transient};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
+
+use crate::inputs::Chunks;
+use crate::services::{rpc, store};
+use crate::{Client, Error, LocalFile, Progress};
+
+/// How often in a row an upload may break off with no further file stored.
+const TRIES: u32 = 8;
+
+impl Client {
+    /// One file for each content that the store does not hold for the caller.
+    pub async fn missing<'a>(
+        &self,
+        files: impl IntoIterator<Item = &'a LocalFile>,
+    ) -> Result<Vec<&'a LocalFile>, Error> {
+        let distinct: BTreeMap<_, _> = files.into_iter().map(|file| (file.stored.digest, file)).collect();
+        if distinct.is_empty() {
+            return Ok(Vec::new());
+        }
+        let blobs = distinct.values().map(|file| (&file.stored).into()).collect();
+        let answer =
+            self.call(v1::FindMissingRequest { blobs, ..Default::default() }, rpc!(store.find_missing)).await?;
+        let missing: BTreeSet<&[u8]> = answer.missing.iter().map(|blob| blob.digest.as_ref()).collect();
+        Ok(distinct.into_values().filter(|file| missing.contains(file.stored.digest.0.as_slice())).collect())
+    }
+
+    pub async fn upload(&self, mut files: Vec<&LocalFile>, progress: &dyn Progress) -> Result<(), Error> {
+        progress.expect(files.iter().map(|file| file.stored.size.0).sum());
+        let (mut tries, mut backoff) = (0, Backoff::default());
+        while !files.is_empty() {
+            let mut sent = 0;
+            let Err(status) = self.upload_once(&files, progress, &mut sent).await? else { break };
+            tries += 1;
+            if tries == TRIES || !(is_transient(&status) || status.code() == Code::Unauthenticated) {
+                return Err(status.into());
+            }
+            backoff.pause().await;
+            // This call is the one that waits for the store to come back.
+            let left = self.missing(files.iter().copied()).await?;
+            let size = |files: &[&LocalFile]| files.iter().map(|file| file.stored.size.0).sum::<u64>();
+            progress.expect(sent.saturating_sub(size(&files) - size(&left)));
+            if left.len() < files.len() {
+                tries = 0;
+            }
+            files = left;
+        }
+        Ok(())
+    }
+
+    /// The outer error is this machine's, and the inner one the store's.
+    async fn upload_once(
+        &self,
+        files: &[&LocalFile],
+        progress: &dyn Progress,
+        sent: &mut u64,
+    ) -> Result<Result<(), Status>, Error> {
+        let mut store = store(self.connect(&self.token(None).await?));
+        let (parts, queue) = mpsc::channel(4);
+        let feeding = async move {
+            for file in files {
+                feed(file, &parts, |bytes| {
+                    *sent += bytes;
+                    progress.advance(bytes);
+                })
+                .await?;
+            }
+            drop(parts);
+            std::future::pending::<Result<Infallible, Error>>().await
+        };
+        tokio::select! {
+            biased;
+            Err(error) = feeding => Err(error),
+            answer = store.upload(ReceiverStream::new(queue)) => Ok(answer.map(drop)),
+        }
+    }
+}
+
+async fn feed(
+    file: &LocalFile,
+    parts: &mpsc::Sender<v1::UploadRequest>,
+    mut advance: impl FnMut(u64),
+) -> Result<(), Error> {
+    let send = async |part| {
+        if parts.send(v1::UploadRequest { part: Some(part) }).await.is_err() {
+            // The call has ended, and will say why.
+            std::future::pending::<()>().await;
+        }
+    };
+    let mut chunks = Chunks::open(&file.local, file.stored.size.0).await?;
+    send(Part::Blob((&file.stored).into())).await;
+    while let Some(data) = chunks.next().await? {
+        advance(data.len() as u64);
+        send(Part::Data(data.into())).await;
+    }
+    if chunks.hasher.finish() != file.stored.digest {
+        return Err(Error::Local(format!(
+            "{:?} changed while it was being sent; submit again once it is whole",
+            file.local
+        )));
+    }
+    Ok(())
+}
