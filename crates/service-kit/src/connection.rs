@@ -15,6 +15,9 @@ use crate::telemetry;
 pub(crate) const PING_EVERY: Duration = Duration::from_secs(10);
 pub(crate) const PING_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Many times one call's window, so that calls whose readers have stalled do not hold up the rest on their connection.
+pub(crate) const CONNECTION_WINDOW: u32 = 1 << 30;
+
 /// What generated clients are built on: `StoreClient::new(connection)`.
 pub type Connection = InterceptedService<Channel, Credentials>;
 
@@ -29,6 +32,7 @@ pub fn channel(url: &str, ca_pem: &str) -> Result<Channel> {
         .connect_timeout(PING_EVERY)
         .http2_keep_alive_interval(PING_EVERY)
         .keep_alive_timeout(PING_TIMEOUT)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .connect_lazy())
 }
 

@@ -3,6 +3,7 @@
 //! It knows no service's rules and no service's tables.
 
 pub mod caller;
+pub mod changes;
 pub mod config;
 pub mod connection;
 pub mod database;

@@ -14,7 +14,7 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tracing::Instrument;
 
 use crate::caller::not_signed_in;
-use crate::connection::{PING_EVERY, PING_TIMEOUT};
+use crate::connection::{CONNECTION_WINDOW, PING_EVERY, PING_TIMEOUT};
 use crate::verifier::Verifier;
 use crate::{Process, config, files, telemetry};
 
@@ -70,6 +70,7 @@ pub async fn serve(process: &Process, verifier: Verifier, routes: Routes) -> Res
         .http2_keepalive_interval(Some(PING_EVERY))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         .max_concurrent_streams(None)
+        .initial_connection_window_size(CONNECTION_WINDOW)
         .add_routes(router.into())
         .serve_with_incoming_shutdown(incoming.with_nodelay(Some(true)), process.shutdown.cancelled());
     let drained = async {
