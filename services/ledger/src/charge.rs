@@ -1,0 +1,109 @@
+//! Who pays whom for an attempt, and how much.
+
+use gridcoop_model::{
+    Assignment, AttemptId, Cores, Digest, Factor, JobId, Micros, Name, Ruling, Timestamp, UsageRecord, Verdict,
+};
+use serde::{Deserialize, Serialize};
+
+/// What one attempt cost. Its JSON is part of the chain, so fields may only be added.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub attempt: AttemptId,
+    pub job: JobId,
+    pub member: Option<u32>,
+    pub user: Name,
+    pub payer: Name,
+    pub provider: Name,
+    pub bes: Name,
+    pub queue: Name,
+    pub cores: Cores,
+    pub billed_microseconds: i64,
+    /// What the payer pays the provider. Negative for compensation.
+    pub amount_micros: Micros,
+    pub ruling: Ruling,
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Posting {
+    pub account: Name,
+    /// Positive when the account is owed money.
+    pub amount_micros: Micros,
+}
+
+impl Charge {
+    /// For a job run at home both fall on one account, so they leave no debt.
+    pub(crate) fn postings(&self) -> Vec<Posting> {
+        vec![
+            Posting { account: self.payer.clone(), amount_micros: Micros(-self.amount_micros.0) },
+            Posting { account: self.provider.clone(), amount_micros: self.amount_micros },
+        ]
+    }
+}
+
+/// Three statements whose signatures hold, but which may not belong together.
+pub(crate) struct Statements {
+    pub assignment: Assignment,
+    pub usage: UsageRecord,
+    /// Of the usage record's JWT.
+    pub usage_hash: Digest,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Mismatch {
+    #[error("the assignment, the usage record and the verdict name different attempts")]
+    Attempt,
+    #[error("the attempt was assigned to {assigned}, but the usage record is from {reporting}")]
+    Bes { assigned: Name, reporting: Name },
+    #[error("the verdict is on another usage record")]
+    UsageRecord,
+    #[error("the job never started, so there is nothing to post")]
+    NeverStarted,
+    #[error("{0} is too large to be a job's number")]
+    JobNumber(JobId),
+}
+
+/// `compensation` is the share of the lost time's price that a site pays for its own fault.
+pub(crate) fn decide(statements: Statements, compensation: Factor) -> Result<Charge, Mismatch> {
+    let Statements { assignment, usage, usage_hash, verdict } = statements;
+    if usage.attempt != assignment.attempt || verdict.attempt != assignment.attempt {
+        return Err(Mismatch::Attempt);
+    }
+    if usage.bes != assignment.bes {
+        return Err(Mismatch::Bes { assigned: assignment.bes, reporting: usage.bes });
+    }
+    if verdict.usage != usage_hash {
+        return Err(Mismatch::UsageRecord);
+    }
+    if i64::try_from(assignment.job.job.0).is_err() {
+        return Err(Mismatch::JobNumber(assignment.job.job));
+    }
+    let started_at = usage.started_at.ok_or(Mismatch::NeverStarted)?;
+    let time = assignment.billable_time(&usage, &verdict);
+    let amount_micros = match verdict.ruling {
+        Ruling::Accepted => assignment.rate.price(assignment.cores, time),
+        Ruling::SiteFault if assignment.preemptible => Micros(0),
+        Ruling::SiteFault => Micros(-assignment.rate.share_of_price(compensation, assignment.cores, time).0),
+    };
+    Ok(Charge {
+        attempt: assignment.attempt,
+        job: assignment.job.job,
+        member: assignment.job.member,
+        user: assignment.owner.user,
+        payer: assignment.owner.institution,
+        provider: assignment.provider,
+        bes: assignment.bes,
+        queue: assignment.queue,
+        cores: assignment.cores,
+        billed_microseconds: time.as_micros().try_into().unwrap_or(i64::MAX),
+        amount_micros,
+        ruling: verdict.ruling,
+        started_at,
+        ended_at: usage.ended_at,
+    })
+}
+
+#[cfg(test)]
+pub(crate) mod tests;

@@ -1,0 +1,44 @@
+//! Checks the signatures behind a charge.
+
+use gridcoop_model::{Digest, Factor};
+use gridcoop_proto::v1::Evidence;
+use gridcoop_service_kit::hashing::{self, Hasher};
+use gridcoop_service_kit::verifier::Verifier;
+use tonic::{Code, Status};
+
+use crate::charge::{self, Charge, Statements};
+
+/// One piece of evidence, and what it proves or why it proves nothing.
+pub(crate) struct Claim {
+    pub evidence: Evidence,
+    pub charge: Result<Charge, String>,
+}
+
+/// Fails only if the signatures cannot be checked now.
+pub(crate) async fn examine(verifier: &Verifier, evidence: Evidence, compensation: Factor) -> Result<Claim, Status> {
+    let charge = match verify(verifier, &evidence).await {
+        Ok(statements) => charge::decide(statements, compensation).map_err(|mismatch| mismatch.to_string()),
+        Err(status) if status.code() == Code::Unavailable => return Err(status),
+        // The message may quote the evidence.
+        Err(status) => Err(status.message().replace(char::is_control, " ")),
+    };
+    Ok(Claim { evidence, charge })
+}
+
+async fn verify(verifier: &Verifier, evidence: &Evidence) -> Result<Statements, Status> {
+    Ok(Statements {
+        assignment: verifier.statement(&evidence.assignment).await?,
+        usage: verifier.statement(&evidence.usage_record).await?,
+        usage_hash: hashing::hash(&evidence.usage_record),
+        verdict: verifier.statement(&evidence.verdict).await?,
+    })
+}
+
+/// The hash of the three JWTs' hashes, in order.
+pub(crate) fn fingerprint(evidence: &Evidence) -> Digest {
+    let mut hasher = Hasher::default();
+    for jwt in [&evidence.assignment, &evidence.usage_record, &evidence.verdict] {
+        hasher.update(&hashing::hash(jwt).0);
+    }
+    hasher.finish()
+}
