@@ -1,0 +1,26 @@
+-- Who may read which contents. A row is added only once its contents are durable.
+CREATE TABLE holdings (
+    -- SHA-256.
+    digest bytea NOT NULL,
+    user_name text NOT NULL,
+    size bigint NOT NULL,
+    added_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (digest, user_name)
+);
+
+-- An attempt's live logs. A closed row stays for a while, so that a late append cannot start them again.
+CREATE TABLE logs (
+    attempt uuid PRIMARY KEY,
+    user_name text,
+    closed_at timestamptz,
+    CHECK (num_nonnulls(user_name, closed_at) = 1)
+);
+
+CREATE TABLE log_chunks (
+    attempt uuid NOT NULL REFERENCES logs,
+    stream text NOT NULL CHECK (stream IN ('stdout', 'stderr')),
+    -- The offset just past this chunk. Chunks leave no gaps and do not overlap.
+    ends_at bigint NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (attempt, stream, ends_at)
+);

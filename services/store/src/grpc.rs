@@ -1,0 +1,154 @@
+//! The Store contract, and who may do what.
+
+use std::collections::HashMap;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use gridcoop_model::{Assignment, Digest};
+use gridcoop_proto::decode_spec;
+use gridcoop_proto::v1::store_server::Store;
+use gridcoop_proto::v1::{self, read_inputs_response, upload_request};
+use gridcoop_service_kit::caller::{Bes, Caller};
+use gridcoop_service_kit::database::status;
+use gridcoop_service_kit::verifier::Verifier;
+use gridcoop_service_kit::{hashing, invalid};
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::contents::{Blob, Contents};
+use crate::database::Database;
+use crate::live_log::{MAX_LOG_BYTES, Reader};
+use crate::upload::Upload;
+use crate::wire;
+
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+pub(crate) struct Service {
+    pub contents: Contents,
+    pub database: Database,
+    pub verifier: Verifier,
+}
+
+impl Service {
+    async fn assignment_of(&self, bes: &Bes, jwt: &str) -> Result<Assignment, Status> {
+        let assignment: Assignment = self.verifier.statement(jwt).await?;
+        if assignment.bes != bes.name {
+            let attempt = assignment.attempt;
+            return Err(Status::permission_denied(format!("attempt {attempt} is not assigned to {}", bes.name)));
+        }
+        Ok(assignment)
+    }
+}
+
+/// The same whether the contents do not exist or are somebody else's.
+fn no_such_file(digest: Digest) -> Status {
+    Status::not_found(format!("the store has no file {digest} that you may read"))
+}
+
+#[tonic::async_trait]
+impl Store for Service {
+    async fn find_missing(&self, request: Request<v1::FindMissingRequest>) -> Reply<v1::FindMissingResponse> {
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let user = if request.user.is_empty() {
+            caller.user()?.name
+        } else {
+            caller.gridqueue()?;
+            request.user.parse().map_err(invalid)?
+        };
+        let blobs: Vec<_> = wire::files(&request.blobs)?.iter().map(wire::blob).collect::<Result<_, _>>()?;
+        let missing = self.database.missing(&user, &blobs).await.map_err(status)?;
+        Ok(Response::new(v1::FindMissingResponse { missing: missing.into_iter().map(Into::into).collect() }))
+    }
+
+    async fn upload(&self, request: Request<Streaming<v1::UploadRequest>>) -> Reply<v1::UploadResponse> {
+        let caller = Caller::of(&request)?;
+        let mut parts = request.into_inner();
+        let user = match caller {
+            Caller::User(user) => user.name,
+            other => {
+                let bes = other.bes()?;
+                let first = parts.message().await?.and_then(|request| request.part);
+                let Some(upload_request::Part::Assignment(jwt)) = first else {
+                    return Err(Status::permission_denied("a BES must send its assignment before any file"));
+                };
+                self.assignment_of(&bes, &jwt).await?.owner.user
+            }
+        };
+        Upload::new(self.contents.clone(), self.database.clone(), user).run(parts).await?;
+        Ok(Response::new(v1::UploadResponse {}))
+    }
+
+    type DownloadStream = Replies<v1::DownloadResponse>;
+
+    async fn download(&self, request: Request<v1::DownloadRequest>) -> Reply<Self::DownloadStream> {
+        let user = Caller::of(&request)?.user()?;
+        let v1::DownloadRequest { digest, offset } = request.into_inner();
+        let digest = wire::digest(&digest)?;
+        let held = self.database.held((!user.staff).then_some(&user.name), digest).await.map_err(status)?;
+        let blob = held.ok_or_else(|| no_such_file(digest))?;
+        if offset > blob.size {
+            return Err(Status::out_of_range(format!("the file {digest} has only {} bytes", blob.size)));
+        }
+        Ok(Response::new(self.contents.read(blob, offset).map_ok(|data| v1::DownloadResponse { data }).boxed()))
+    }
+
+    type ReadInputsStream = Replies<v1::ReadInputsResponse>;
+
+    async fn read_inputs(&self, request: Request<v1::ReadInputsRequest>) -> Reply<Self::ReadInputsStream> {
+        use read_inputs_response::Part;
+
+        let bes = Caller::of(&request)?.bes()?;
+        let request = request.into_inner();
+        let assignment = self.assignment_of(&bes, &request.assignment).await?;
+        if hashing::hash(&request.spec) != assignment.spec {
+            return Err(Status::permission_denied("the job is not the one that the assignment names"));
+        }
+        let spec = decode_spec(&request.spec).map_err(invalid)?;
+        let sizes: HashMap<_, _> = spec.stored_inputs().map(|file| (file.digest, file.size.0)).collect();
+        let mut blobs = Vec::new();
+        for digest in wire::files(&request.digests)? {
+            let digest = wire::digest(digest)?;
+            blobs.push(Blob { digest, size: *sizes.get(&digest).ok_or_else(|| no_such_file(digest))? });
+        }
+        // A job may name any hash, so its user must hold what it names.
+        if let Some(blob) = self.database.missing(&assignment.owner.user, &blobs).await.map_err(status)?.first() {
+            return Err(no_such_file(blob.digest));
+        }
+        let contents = self.contents.clone();
+        let parts = stream::iter(blobs).flat_map(move |blob| {
+            stream::iter([Ok(Part::Blob(blob.into()))]).chain(contents.read(blob, 0).map_ok(Part::Data))
+        });
+        Ok(Response::new(parts.map_ok(|part| v1::ReadInputsResponse { part: Some(part) }).boxed()))
+    }
+
+    async fn append_log(&self, request: Request<v1::AppendLogRequest>) -> Reply<v1::AppendLogResponse> {
+        let bes = Caller::of(&request)?.bes()?;
+        let request = request.into_inner();
+        let assignment = self.assignment_of(&bes, &request.assignment).await?;
+        let (log, data) = (wire::log(assignment.attempt, request.stream())?, wire::chunk(&request.data)?);
+        let length =
+            self.database.append_log(log, &assignment.owner.user, request.offset, data).await.map_err(status)?;
+        // A closed log takes no more, like a full one.
+        let full = length.is_none_or(|length| length >= MAX_LOG_BYTES);
+        Ok(Response::new(v1::AppendLogResponse { length: length.unwrap_or(0), full }))
+    }
+
+    type ReadLogStream = Replies<v1::ReadLogResponse>;
+
+    async fn read_log(&self, request: Request<v1::ReadLogRequest>) -> Reply<Self::ReadLogStream> {
+        let user = Caller::of(&request)?.user()?;
+        let request = request.into_inner();
+        let log = wire::log(request.attempt.parse().map_err(invalid)?, request.stream())?;
+        let watch = request.follow.then(|| self.database.watch_log(log.attempt));
+        let reader = Reader { database: self.database.clone(), user, log, offset: request.offset, watch };
+        Ok(Response::new(reader.into_stream().map_ok(|data| v1::ReadLogResponse { data }).boxed()))
+    }
+
+    async fn close_logs(&self, request: Request<v1::CloseLogsRequest>) -> Reply<v1::CloseLogsResponse> {
+        Caller::of(&request)?.gridqueue()?;
+        let attempts: Result<Vec<_>, _> = request.get_ref().attempts.iter().map(|text| text.parse()).collect();
+        self.database.close_logs(&attempts.map_err(invalid)?).await.map_err(status)?;
+        Ok(Response::new(v1::CloseLogsResponse {}))
+    }
+}

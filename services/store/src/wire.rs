@@ -1,0 +1,45 @@
+//! The checks that turn a caller's fields into the store's own types.
+
+use gridcoop_model::{AttemptId, Digest, limits};
+use gridcoop_proto::{MAX_CHUNK_BYTES, v1};
+use gridcoop_service_kit::invalid;
+use tonic::Status;
+
+use crate::contents::Blob;
+use crate::live_log::LogId;
+
+pub(crate) fn digest(bytes: &[u8]) -> Result<Digest, Status> {
+    bytes.try_into().map_err(invalid)
+}
+
+pub(crate) fn blob(blob: &v1::Blob) -> Result<Blob, Status> {
+    Ok(Blob { digest: digest(&blob.digest)?, size: blob.size })
+}
+
+impl From<Blob> for v1::Blob {
+    fn from(blob: Blob) -> Self {
+        Self { digest: blob.digest.0.to_vec().into(), size: blob.size }
+    }
+}
+
+pub(crate) fn files<T>(files: &[T]) -> Result<&[T], Status> {
+    if files.len() > limits::FILES {
+        return Err(Status::invalid_argument(format!("name at most {} files in one call", limits::FILES)));
+    }
+    Ok(files)
+}
+
+pub(crate) fn chunk(data: &[u8]) -> Result<&[u8], Status> {
+    if data.len() > MAX_CHUNK_BYTES {
+        return Err(Status::invalid_argument(format!("send data in chunks of at most {MAX_CHUNK_BYTES} bytes")));
+    }
+    Ok(data)
+}
+
+pub(crate) fn log(attempt: AttemptId, stream: v1::LogStream) -> Result<LogId, Status> {
+    match stream {
+        v1::LogStream::Stdout => Ok(LogId { attempt, stream: "stdout" }),
+        v1::LogStream::Stderr => Ok(LogId { attempt, stream: "stderr" }),
+        v1::LogStream::Unspecified => Err(Status::invalid_argument("name the log's stream: stdout or stderr")),
+    }
+}
