@@ -1,0 +1,104 @@
+//! Turns `coop up`'s settings into the ports, credentials and files that the services start from.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gridcoop_bes::{BesConfig, SiteFile};
+use gridcoop_service_kit::config::{
+    Address, Administrator, Config, GATEWAY, IdentityConfig, StoreConfig, service_names,
+};
+use gridcoop_service_kit::files::{read_text, write_private};
+use serde::Serialize;
+
+use super::folder::{Folder, create_private};
+use super::ports::Port;
+use super::settings::Settings;
+use super::{POSTGRES, administrator, credentials};
+
+const STANDARD_PORT: u16 = 7443;
+
+pub(super) struct Deployment {
+    pub(super) config: Config,
+    pub(super) site: SiteFile,
+    ports: BTreeMap<String, Port>,
+}
+
+impl Deployment {
+    /// `port` is the gateway's, and 0 is any.
+    pub(super) fn write(folder: &Folder, settings: &Settings, port: Option<u16>) -> Result<Self> {
+        let services = service_names(&settings.queues);
+        let ports = reserve_ports(folder, &services, port)?;
+        let address = |service: &String| {
+            let listen = SocketAddr::from((Ipv4Addr::LOCALHOST, ports[service].number));
+            (service.clone(), Address { url: format!("https://{listen}"), listen })
+        };
+        let config = Config {
+            ca: folder.ca(),
+            secrets: folder.secrets(),
+            services: services.iter().map(address).collect(),
+            identity: IdentityConfig {
+                public_keys: folder.public_keys(),
+                administrator: Administrator {
+                    name: administrator(),
+                    institution: settings.first_institution(),
+                    password_file: folder.administrator_password(),
+                },
+                token_lifetime: IdentityConfig::default_token_lifetime(),
+                session_lifetime: IdentityConfig::default_session_lifetime(),
+            },
+            store: StoreConfig { folder: folder.store() },
+            gridqueue: settings.gridqueue.clone(),
+            prices: settings.prices.clone(),
+            queues: settings.queues.clone(),
+        };
+        let bes = settings.beses().map(|bes| with_folders(folder, bes.clone())).collect::<Result<_>>()?;
+        let site = SiteFile { url: config.address(GATEWAY)?.url.clone(), ca: folder.ca(), bes };
+
+        create_private(&folder.store())?;
+        credentials::provide(&config, |_| vec!["localhost".into(), Ipv4Addr::LOCALHOST.to_string()])?;
+        write_generated(&folder.control_plane_file(), &config)?;
+        write_generated(&folder.site_file(), &site)?;
+        Ok(Self { config, site, ports })
+    }
+
+    pub(super) fn postgres_port(&self) -> u16 {
+        self.ports[POSTGRES].number
+    }
+}
+
+fn write_generated(path: &Path, value: &impl Serialize) -> Result<()> {
+    let text = toml::to_string(value).with_context(|| format!("cannot write {}", path.display()))?;
+    write_private(path, format!("# \"coop up\" writes this file anew at every start.\n{text}"))
+}
+
+fn with_folders(folder: &Folder, mut bes: BesConfig) -> Result<BesConfig> {
+    let own: PathBuf = folder.bes(&bes.name);
+    create_private(&own)?;
+    for (path, name) in [(&mut bes.state_dir, "state"), (&mut bes.work_dir, "work"), (&mut bes.cache_dir, "cache")] {
+        path.get_or_insert_with(|| own.join(name));
+    }
+    Ok(bes)
+}
+
+/// Keeps the last start's ports where it can, because signed-in clients remember the address.
+fn reserve_ports(folder: &Folder, services: &[String], asked: Option<u16>) -> Result<BTreeMap<String, Port>> {
+    let last = read_text(&folder.ports()).ok().and_then(|text| serde_json::from_str(&text).ok());
+    let last: BTreeMap<String, u16> = last.unwrap_or_default();
+    let mut ports = BTreeMap::new();
+    let public = asked.or(last.get(GATEWAY).copied()).unwrap_or(STANDARD_PORT);
+    if public != 0 {
+        let taken = || format!("cannot listen on port {public}; name another with --port, or any with --port 0");
+        ports.insert(GATEWAY.to_owned(), Port::reserve(public).with_context(taken)?);
+    }
+    for name in services.iter().map(String::as_str).chain([POSTGRES]) {
+        if !ports.contains_key(name) {
+            let kept = last.get(name).and_then(|number| Port::reserve(*number).ok());
+            ports.insert(name.to_owned(), kept.map_or_else(Port::any, Ok)?);
+        }
+    }
+    let numbers: BTreeMap<_, _> = ports.iter().map(|(name, port)| (name, port.number)).collect();
+    write_private(&folder.ports(), serde_json::to_string_pretty(&numbers)?)?;
+    Ok(ports)
+}

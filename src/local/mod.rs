@@ -1,0 +1,116 @@
+//! The commands that start services: one of them, or a whole co-operative on this machine.
+//!
+//! `coop up` takes a folder's lock and hands it to a supervisor, which runs Postgres and a `coop serve` for each service.
+
+mod answer;
+mod census;
+mod children;
+mod credentials;
+mod deployment;
+mod down;
+mod folder;
+mod launch;
+mod log;
+mod membership;
+mod ports;
+mod postgres;
+mod serve;
+mod settings;
+mod supervisor;
+mod up;
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gridcoop_model::Name;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::folder::Folder;
+
+const POSTGRES: &str = "postgres";
+const SUPERVISOR: &str = "supervisor";
+
+/// Between two looks at something that gives no signal.
+const GLANCE: Duration = Duration::from_millis(20);
+/// How long one stage of a start may take.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Start a whole co-operative on this machine, and keep it running
+    Up(up::Options),
+    /// Stop the co-operative that "coop up" started
+    Down(FolderOption),
+    /// Run one service, as a container or a login node does
+    Serve {
+        /// gateway, identity, ledger, store, monitor, gridqueue-QUEUE, bes or bes-NAME
+        service: Name,
+        /// The control plane's configuration, or for a BES the site's
+        #[arg(long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// What "coop up" leaves running
+    #[command(hide = true)]
+    Supervise {
+        #[arg(long)]
+        dir: PathBuf,
+        #[arg(long)]
+        port: Option<u16>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct FolderOption {
+    /// The folder that holds its state [default: $XDG_DATA_HOME/gridcoop or ~/.local/share/gridcoop]
+    #[arg(long, value_name = "FOLDER")]
+    dir: Option<PathBuf>,
+}
+
+pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
+    match command {
+        Command::Up(options) => up::run(options, json).await,
+        Command::Down(FolderOption { dir }) => down::run(&Folder::at(dir.as_deref())?).await,
+        Command::Serve { service, config } => serve::run(&service, &config).await,
+        Command::Supervise { dir, port } => supervisor::run(&Folder::at(Some(&dir))?, port).await,
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn administrator() -> Name {
+    "admin".parse().expect("a name")
+}
+
+fn refused(cause: impl Display) -> anyhow::Error {
+    crate::Refused(format!("{cause:#}")).into()
+}
+
+/// Ends at Ctrl-C, SIGTERM or the terminal's closing, none of which kills this process from now on.
+fn interruption() -> Result<impl Future<Output = ()>> {
+    let [interrupt, terminate, hangup] =
+        [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+struct Deadline(Instant);
+
+impl Deadline {
+    fn after(patience: Duration) -> Self {
+        Self(Instant::now() + patience)
+    }
+
+    /// Waits a moment, and says whether there is time for another look.
+    async fn pause(&self) -> bool {
+        tokio::time::sleep(GLANCE).await;
+        Instant::now() < self.0
+    }
+}

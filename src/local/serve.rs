@@ -1,0 +1,37 @@
+//! `coop serve`: one service in this process.
+
+use std::path::Path;
+
+use anyhow::Result;
+use gridcoop_model::Name;
+use gridcoop_service_kit::config::{GATEWAY, GRIDQUEUE_PREFIX, IDENTITY, LEDGER, MONITOR, STORE};
+use gridcoop_service_kit::{Process, telemetry};
+
+use super::refused;
+
+const BES_PREFIX: &str = "bes-";
+
+pub(super) fn bes_service(bes: &Name) -> String {
+    format!("{BES_PREFIX}{bes}")
+}
+
+pub(super) async fn run(service: &Name, file: &Path) -> Result<()> {
+    let service = service.as_str();
+    let _telemetry = telemetry::start(service)?;
+    let process = || Process::start(service, file).map_err(refused);
+    match service {
+        GATEWAY => gridcoop_gateway::serve(process()?).await,
+        IDENTITY => gridcoop_identity::serve(process()?).await,
+        LEDGER => gridcoop_ledger::serve(process()?).await,
+        STORE => gridcoop_store::serve(process()?).await,
+        MONITOR => gridcoop_monitor::serve(process()?).await,
+        _ if service.starts_with(GRIDQUEUE_PREFIX) => gridcoop_gridqueue::serve(process()?).await,
+        _ if service == "bes" || service.starts_with(BES_PREFIX) => {
+            let name: Option<Name> = service.strip_prefix(BES_PREFIX).map(str::parse).transpose().map_err(refused)?;
+            gridcoop_bes::serve(file, name.as_ref()).await
+        }
+        _ => Err(refused(format!(
+            "{service:?} is no service; name gateway, identity, ledger, store, monitor, gridqueue-QUEUE, bes or bes-NAME"
+        ))),
+    }
+}

@@ -1,0 +1,155 @@
+//! The file that `coop up --config` takes.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use gridcoop_bes::{BesConfig, Isolation};
+use gridcoop_model::{Name, Prices, Queue};
+use gridcoop_service_kit::config::{GridqueueConfig, rank_queues};
+use gridcoop_service_kit::files::read_text;
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use super::{administrator, serve};
+
+const THIS_MACHINE: &str = r#"
+[[bes]]
+name = "local"
+institution = "local"
+backend = "local"
+isolation = "none"
+"#;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Settings {
+    #[serde(default)]
+    bes: Vec<Spanned<BesConfig>>,
+    #[serde(rename = "queue", default = "Queue::standard")]
+    pub(super) queues: Vec<Queue>,
+    #[serde(default)]
+    pub(super) prices: Prices,
+    #[serde(default)]
+    pub(super) gridqueue: GridqueueConfig,
+}
+
+impl Settings {
+    pub(super) fn load(file: &Path) -> Result<Self> {
+        Self::parse(&read_text(file)?, file)
+    }
+
+    /// One BES on this machine.
+    pub(super) fn standard() -> Result<Self> {
+        Self::parse(THIS_MACHINE, Path::new("the standard configuration"))
+    }
+
+    /// The result no longer depends on where `file` lies.
+    fn parse(text: &str, file: &Path) -> Result<Self> {
+        let place =
+            |offset| format!("{}:{}", file.display(), 1 + text.bytes().take(offset).filter(|b| *b == b'\n').count());
+        let mut settings: Self = toml::from_str(text).map_err(|error| {
+            let place = error.span().map_or_else(|| file.display().to_string(), |span| place(span.start));
+            anyhow!("{place}: {}", error.to_string().trim_end())
+        })?;
+        rank_queues(&mut settings.queues).with_context(|| file.display().to_string())?;
+
+        let (absolute, mut names) = (std::path::absolute(file)?, BTreeSet::new());
+        for table in &mut settings.bes {
+            let (place, bes) = (place(table.span().start), table.get_mut());
+            ensure!(names.insert(bes.name.clone()), "{place}: two [[bes]] tables are named {}; rename one", bes.name);
+            if bes.isolation == Isolation::None {
+                bes.users.get_or_insert_with(|| [administrator()].into());
+            }
+            for path in [&mut bes.state_dir, &mut bes.work_dir, &mut bes.cache_dir].into_iter().flatten() {
+                *path = absolute.with_file_name(&*path);
+            }
+            check(bes, &settings.queues).context(place)?;
+        }
+        Ok(settings)
+    }
+
+    pub(super) fn to_toml(&self) -> Result<String> {
+        Ok(toml::to_string(self)?)
+    }
+
+    pub(super) fn beses(&self) -> impl Iterator<Item = &BesConfig> {
+        self.bes.iter().map(Spanned::get_ref)
+    }
+
+    /// The administrator's.
+    pub(super) fn first_institution(&self) -> Name {
+        self.beses().next().map_or_else(|| "local".parse().expect("a name"), |bes| bes.institution.clone())
+    }
+}
+
+/// The queues that a BES links to.
+pub(super) fn served<'a>(bes: &'a BesConfig, queues: &'a [Queue]) -> impl Iterator<Item = &'a Name> {
+    queues.iter().map(|queue| &queue.name).filter(|name| bes.queue.get(name).is_none_or(|link| link.enabled))
+}
+
+fn check(bes: &BesConfig, queues: &[Queue]) -> Result<()> {
+    bes.validate()?;
+    ensure!(serve::bes_service(&bes.name).len() <= Name::MAX_LEN, "the name {} is too long; shorten it", bes.name);
+    let names: Vec<&str> = queues.iter().map(|queue| queue.name.as_str()).collect();
+    for name in bes.queue.keys() {
+        ensure!(names.contains(&name.as_str()), "[bes.queue.{name}] names no queue; they are {}", names.join(", "));
+    }
+    ensure!(
+        served(bes, queues).next().is_some(),
+        "the BES {} serves no queue; enable one, or remove the table",
+        bes.name
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Settings> {
+        Settings::parse(text, Path::new("/etc/site/coop.toml"))
+    }
+
+    fn users(settings: &Settings) -> Vec<&str> {
+        settings.beses().flat_map(|bes| bes.users.iter().flatten()).map(Name::as_str).collect()
+    }
+
+    #[test]
+    fn a_bes_without_isolation_is_for_the_administrator_unless_it_lists_its_users() {
+        assert_eq!(users(&Settings::standard().unwrap()), ["admin"]);
+        assert_eq!(users(&parse(&format!("{THIS_MACHINE}users = ['ada']")).unwrap()), ["ada"]);
+    }
+
+    #[test]
+    fn a_kept_copy_means_the_same_wherever_it_lies() {
+        let text = format!("{THIS_MACHINE}work_dir = 'work'\nbandwidth = '1.5Mbit/s'\n[prices]\ncore_hour_micros = 7");
+        let kept = parse(&text).unwrap().to_toml().unwrap();
+        let again = Settings::parse(&kept, Path::new("/elsewhere/up.toml")).unwrap();
+        assert_eq!(again.beses().next().unwrap().work_dir.as_deref(), Some(Path::new("/etc/site/work")));
+        assert_eq!(again.prices.core_hour_micros, 7);
+        assert_eq!(again.to_toml().unwrap(), kept);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let windows = format!("\u{feff}{}", THIS_MACHINE.replace('\n', "\r\n"));
+        assert_eq!(parse(&windows).unwrap().to_toml().unwrap(), parse(THIS_MACHINE).unwrap().to_toml().unwrap());
+    }
+
+    #[test]
+    fn a_refusal_names_the_file_the_line_and_the_cause() {
+        for (addition, line, cause) in [
+            ("max_core = 4", 7, "max_core"),
+            ("poll = 'often'", 7, "often"),
+            ("[price]", 7, "price"),
+            ("[gridqueue]\nlost = '1s'", 8, "lost"),
+            ("max_jobs = 0", 2, "at least 1"),
+            ("[bes.queue.hihg]", 2, "hihg"),
+            (THIS_MACHINE, 8, "two [[bes]] tables are named local"),
+        ] {
+            let error = format!("{:#}", parse(&format!("{THIS_MACHINE}{addition}")).unwrap_err());
+            assert!(error.starts_with(&format!("/etc/site/coop.toml:{line}: ")) && error.contains(cause), "{error}");
+        }
+    }
+}

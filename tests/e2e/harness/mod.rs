@@ -1,0 +1,63 @@
+//! Starts real co-operatives and clusters, and runs the real `coop` against them.
+
+mod command;
+mod coop;
+#[path = "../../../src/local/ports.rs"]
+mod ports;
+mod slurm;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub(crate) use self::command::{Run, User, binary};
+pub(crate) use self::coop::{Coop, local_bes};
+pub(crate) use self::slurm::Slurm;
+
+/// Long enough for a busy machine. Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    eventually_some(what, || condition().then_some(()));
+}
+
+/// Waits until `look` finds something.
+#[track_caller]
+pub(crate) fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(10));
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(200));
+    }
+}
+
+/// Gives `None`, for the test to return on, after saying why. With `CI` set, nothing may be skipped.
+#[track_caller]
+pub(crate) fn skip<T>(why: &str) -> Option<T> {
+    use std::io::Write;
+    assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "this test cannot run: {why}");
+    // Unlike `eprintln!`, this is shown for a test that passes.
+    writeln!(std::io::stderr(), "skipping {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    None
+}
+
+/// The folder of real job files.
+pub(crate) fn corpus() -> Option<PathBuf> {
+    let folder = std::env::var_os("COOP_CORPUS").and_then(|folder| Path::new(&folder).canonicalize().ok());
+    folder.or_else(|| skip("COOP_CORPUS does not name the folder of real job files"))
+}
+
+/// A path in this repository.
+pub(crate) fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Whether a process exists and is no zombie.
+pub(crate) fn is_alive(pid: i32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| !status.contains("\nState:\tZ"))
+}
