@@ -3,9 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gridcoop_model::Timestamp;
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgRow};
-use sqlx::{ConnectOptions, Connection, PgPool, Row, SqlSafeStr};
+use sqlx::postgres::types::Oid;
+use sqlx::postgres::{
+    PgArgumentBuffer, PgConnectOptions, PgHasArrayType, PgPoolOptions, PgRow, PgTypeInfo, PgValueRef,
+};
+use sqlx::{ConnectOptions, Connection, PgPool, Postgres, Row, SqlSafeStr};
 use tonic::Status;
 
 use crate::retry::Backoff;
@@ -69,4 +75,35 @@ pub fn status(error: sqlx::Error) -> Status {
 /// Reads a text column as the model type that it spells.
 pub fn parsed<T: std::str::FromStr<Err = gridcoop_model::Invalid>>(row: &PgRow, column: &str) -> sqlx::Result<T> {
     row.try_get::<&str, _>(column)?.parse().map_err(sqlx::Error::decode)
+}
+
+/// A model time in a `timestamptz` column.
+#[derive(Debug, Clone, Copy)]
+pub struct Time(pub Timestamp);
+
+/// Postgres counts microseconds from the year 2000.
+const POSTGRES_EPOCH: i64 = 946_684_800_000_000;
+
+impl sqlx::Type<Postgres> for Time {
+    fn type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(Oid(1184))
+    }
+}
+
+impl PgHasArrayType for Time {
+    fn array_type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(Oid(1185))
+    }
+}
+
+impl sqlx::Encode<'_, Postgres> for Time {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        sqlx::Encode::<Postgres>::encode(self.0.0.saturating_sub(POSTGRES_EPOCH), buffer)
+    }
+}
+
+impl sqlx::Decode<'_, Postgres> for Time {
+    fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
+        Ok(Self(Timestamp(<i64 as sqlx::Decode<Postgres>>::decode(value)?.saturating_add(POSTGRES_EPOCH))))
+    }
 }

@@ -1,1 +1,58 @@
-//! One quality of service: its jobs and their placement.
+//! One quality of service: its jobs, their attempts, its links to BESes, and placement.
+//!
+//! Every change goes through the `engine`, which gathers events into rounds. A round is one transaction under one lock
+//! that all queues share: it catches up on what the others wrote, decides in `state`, and commits before anybody is
+//! answered or assigned anything. The gridqueue knows nothing of batch systems, file contents or balances.
+
+mod bandwidths;
+mod db;
+mod engine;
+mod grpc;
+mod leadership;
+mod notices;
+mod outbox;
+mod state;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use gridcoop_proto::MAX_MESSAGE_BYTES;
+use gridcoop_proto::v1::gridqueue_server::GridqueueServer;
+use gridcoop_proto::v1::link_server::LinkServer;
+use gridcoop_proto::v1::store_client::StoreClient;
+use gridcoop_service_kit::{Process, config, database, server};
+use tonic::service::Routes;
+
+use crate::state::Rules;
+
+/// Serves the queue that the process's name says, until it is told to stop.
+pub async fn serve(process: Process) -> Result<()> {
+    let settings = &process.config;
+    let queue = settings.queues.iter().find(|queue| config::gridqueue_service(&queue.name) == process.name);
+    let rules = Arc::new(Rules {
+        queue: queue.with_context(|| format!("{} is not the process of any [[queue]]", process.name))?.clone(),
+        queues: settings.queues.clone(),
+        prices: settings.prices.clone(),
+        limits: settings.gridqueue.clone(),
+    });
+    let db = database::open(&process, db::SCHEMA, db::MIGRATIONS).await?;
+    let (engine, events) = engine::channel();
+    let watchers = notices::Watchers::default();
+    let verifier = process.verifier()?;
+
+    let store = StoreClient::new(process.connect(config::STORE)?).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let jobs =
+        grpc::Jobs { db: db.clone(), engine: engine.clone(), rules: rules.clone(), watchers: watchers.clone(), store };
+    let links = grpc::Links { engine: engine.clone(), queue: rules.queue.name.clone(), verifier: verifier.clone() };
+    let routes = Routes::new(GridqueueServer::new(jobs).max_decoding_message_size(MAX_MESSAGE_BYTES))
+        .add_service(LinkServer::new(links).max_decoding_message_size(MAX_MESSAGE_BYTES));
+
+    let (bandwidths, follow_monitor) = bandwidths::follow(process.connect(config::MONITOR)?);
+    tokio::spawn(follow_monitor);
+    tokio::spawn(notices::listen(db.clone(), engine.clone(), watchers));
+    let leading = tokio::spawn(leadership::lead(process.clone(), db, rules, engine, events, bandwidths));
+    tokio::select! {
+        served = server::serve(&process, verifier, routes) => served,
+        stopped = leading => stopped.context("the engine stopped")?,
+    }
+}

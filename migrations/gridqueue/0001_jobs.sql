@@ -1,0 +1,146 @@
+-- Every gridqueue process shares this schema, and writes jobs only while it holds the lock on this one row.
+CREATE TABLE rounds (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    version bigint NOT NULL,
+    last_job bigint NOT NULL
+);
+INSERT INTO rounds (version, last_job) VALUES (0, 0);
+
+-- A ring of the keys that the latest rounds wrote, from which the other processes catch up.
+CREATE TABLE changes (
+    slot integer PRIMARY KEY,
+    version bigint NOT NULL,
+    jobs bigint[] NOT NULL,
+    member_jobs bigint[] NOT NULL,
+    member_indices integer[] NOT NULL,
+    attempts uuid[] NOT NULL,
+    beses text[] NOT NULL
+);
+
+CREATE TABLE leases (
+    queue text PRIMARY KEY,
+    -- Grows with each new holder, and fences the one before.
+    epoch bigint NOT NULL,
+    -- The holder's connection. Once it has closed, nobody needs to wait for the expiry.
+    backend integer NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
+CREATE TABLE beses (
+    name text PRIMARY KEY,
+    institution text NOT NULL,
+    faults_in_a_row integer NOT NULL,
+    resting_until timestamptz
+);
+
+CREATE TABLE links (
+    bes text NOT NULL REFERENCES beses ON DELETE CASCADE,
+    queue text NOT NULL,
+    -- A coop.v1.BesOffer.
+    offer bytea NOT NULL,
+    open boolean NOT NULL,
+    PRIMARY KEY (bes, queue)
+);
+
+-- One row however many members the job has.
+CREATE TABLE jobs (
+    id bigint PRIMARY KEY,
+    queue text NOT NULL,
+    user_name text NOT NULL,
+    institution text NOT NULL,
+    groups text[] NOT NULL,
+    name text NOT NULL,
+    key text,
+    -- The hash of the queue and the spec as submitted, which tells a repeated key from a reused one.
+    fingerprint bytea NOT NULL,
+    -- A coop.v1.JobSpec, and the small part of it that placement reads.
+    spec bytea NOT NULL,
+    needs bytea NOT NULL,
+    input_bytes bigint NOT NULL,
+    submitted_at timestamptz NOT NULL,
+    -- Members before this position in the array have rows, and so do those at the skipped positions.
+    next_position integer NOT NULL DEFAULT 0,
+    skipped integer[] NOT NULL DEFAULT '{}',
+    -- How many members wait without a row, and how they ended if they all ended at once.
+    undispatched integer NOT NULL DEFAULT 0,
+    undispatched_state text,
+    succeeded integer NOT NULL DEFAULT 0,
+    failed integer NOT NULL DEFAULT 0,
+    cancelled integer NOT NULL DEFAULT 0,
+    attempts integer NOT NULL DEFAULT 0,
+    refused_by text[] NOT NULL DEFAULT '{}',
+    -- Of the first member that failed.
+    exit_code integer,
+    message text NOT NULL DEFAULT '',
+    started_at timestamptz,
+    cancel_requested_at timestamptz,
+    finished_at timestamptz
+);
+CREATE UNIQUE INDEX jobs_by_key ON jobs (user_name, key) WHERE key IS NOT NULL;
+CREATE INDEX jobs_by_user ON jobs (user_name, id);
+CREATE INDEX jobs_unfinished ON jobs (id) WHERE finished_at IS NULL;
+
+-- A member becomes a row when it is first dispatched, or cancelled alone. A plain job's only member has index 0.
+CREATE TABLE members (
+    job bigint NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    index integer NOT NULL,
+    state text NOT NULL,
+    attempts integer NOT NULL,
+    faults integer NOT NULL,
+    avoid text[] NOT NULL,
+    -- The accepted attempt, or else the furthest live one.
+    attempt uuid,
+    message text NOT NULL,
+    waiting_since timestamptz NOT NULL,
+    cancel_requested_at timestamptz,
+    finished_at timestamptz,
+    PRIMARY KEY (job, index)
+);
+CREATE INDEX members_unfinished ON members (job) WHERE finished_at IS NULL;
+
+CREATE TABLE attempts (
+    id uuid PRIMARY KEY,
+    job bigint NOT NULL,
+    index integer NOT NULL,
+    number integer NOT NULL,
+    queue text NOT NULL,
+    bes text NOT NULL,
+    cores integer NOT NULL,
+    memory_bytes bigint NOT NULL,
+    gpus integer NOT NULL,
+    -- The predicted time to its start and of its run, and the time limit plus grace.
+    lead_micros bigint NOT NULL,
+    run_micros bigint NOT NULL,
+    longest_micros bigint NOT NULL,
+    assignment text NOT NULL,
+    explanation json NOT NULL,
+    assigned_at timestamptz NOT NULL,
+    state text NOT NULL DEFAULT 'staging',
+    stop boolean NOT NULL DEFAULT false,
+    lost boolean NOT NULL DEFAULT false,
+    batch_job text,
+    queued_at timestamptz,
+    started_at timestamptz,
+    lost_at timestamptz,
+    ended_at timestamptz,
+    outcome text,
+    accepted boolean NOT NULL DEFAULT false,
+    exit_code integer,
+    message text NOT NULL DEFAULT '',
+    -- A coop.v1.Results.
+    results bytea,
+    FOREIGN KEY (job, index) REFERENCES members ON DELETE CASCADE
+);
+CREATE UNIQUE INDEX attempts_by_member ON attempts (job, index, number);
+CREATE UNIQUE INDEX attempts_one_accepted ON attempts (job, index) WHERE accepted;
+CREATE INDEX attempts_open ON attempts (id) WHERE ended_at IS NULL;
+
+-- What other services are yet to be told, written with the decision and deleted once they have answered.
+CREATE TABLE outbox (
+    queue text NOT NULL,
+    target text NOT NULL CHECK (target IN ('ledger', 'store')),
+    attempt uuid NOT NULL,
+    usage_record text,
+    verdict text,
+    PRIMARY KEY (queue, target, attempt)
+);

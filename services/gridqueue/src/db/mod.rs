@@ -1,0 +1,13 @@
+//! All of the gridqueue's SQL.
+
+mod columns;
+pub(crate) mod history;
+pub(crate) mod lease;
+pub(crate) mod outbox;
+pub(crate) mod read;
+pub(crate) mod round;
+pub(crate) mod status;
+pub(crate) mod write;
+
+pub(crate) const SCHEMA: &str = "gridqueue";
+pub(crate) const MIGRATIONS: &[&str] = &[include_str!("../../../../migrations/gridqueue/0001_jobs.sql")];

@@ -1,0 +1,217 @@
+//! Reading rows into a round's state.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::TryStreamExt;
+use gridcoop_model::{AttemptId, Bytes, Cores, Digest, Footprint, JobId, JobSpec, Name, Owner};
+use gridcoop_proto::v1;
+use gridcoop_service_kit::database::parsed;
+use prost::Message;
+use sqlx::postgres::PgRow;
+use sqlx::{PgConnection, Row};
+use uuid::Uuid;
+
+use super::columns::{Columns, each};
+use super::round::Keys;
+use crate::state::State;
+use crate::state::rows::{Attempt, Bes, Job, Link, Member, Tally, shape_of};
+
+macro_rules! job_columns {
+    () => {
+        "j.id, j.queue, j.user_name, j.institution, j.needs, j.input_bytes, j.submitted_at, j.next_position, j.skipped,
+         j.undispatched, j.undispatched_state, j.succeeded, j.failed, j.cancelled, j.attempts, j.refused_by, j.exit_code,
+         j.message, j.started_at, j.cancel_requested_at, j.finished_at"
+    };
+}
+pub(super) use job_columns;
+
+macro_rules! select_attempts {
+    ($condition:literal) => {
+        concat!(
+            "SELECT id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros, longest_micros,
+                    assigned_at, state, stop, lost, batch_job, queued_at, started_at, lost_at FROM attempts WHERE ",
+            $condition
+        )
+    };
+}
+
+/// Replaces the state's rows with everything that is unfinished.
+pub(crate) async fn everything(db: &mut PgConnection, state: &mut State) -> sqlx::Result<()> {
+    state.forget_rows();
+    for (name, bes) in beses(db, None).await? {
+        state.put_bes(name, Some(bes));
+    }
+    let jobs = sqlx::query(concat!("SELECT ", job_columns!(), " FROM jobs j WHERE finished_at IS NULL"));
+    for_each(jobs.fetch(&mut *db), |row| job(row).map(|job| state.put_job(job))).await?;
+    let members = sqlx::query("SELECT * FROM members WHERE finished_at IS NULL");
+    for_each(members.fetch(&mut *db), |row| member(row).map(|member| state.put_member(member))).await?;
+    let attempts = sqlx::query(select_attempts!("ended_at IS NULL"));
+    for_each(attempts.fetch(db), |row| attempt(row).map(|attempt| state.put_attempt(attempt))).await
+}
+
+/// Reads again the rows that other processes wrote.
+pub(crate) async fn changed(db: &mut PgConnection, keys: Keys, state: &mut State) -> sqlx::Result<()> {
+    if !keys.beses.is_empty() {
+        let mut found = beses(db, Some(&keys.beses)).await?;
+        for name in keys.beses {
+            let name = name.parse().map_err(sqlx::Error::decode)?;
+            let bes = found.remove(&name);
+            state.put_bes(name, bes);
+        }
+    }
+    if !keys.jobs.is_empty() {
+        let jobs = sqlx::query(concat!("SELECT ", job_columns!(), " FROM jobs j WHERE id = ANY($1)")).bind(keys.jobs);
+        for_each(jobs.fetch(&mut *db), |row| job(row).map(|job| state.put_job(job))).await?;
+    }
+    if !keys.member_jobs.is_empty() {
+        let members = sqlx::query("SELECT * FROM members WHERE (job, index) IN (SELECT * FROM unnest($1, $2))");
+        let members = members.bind(keys.member_jobs).bind(keys.member_indices);
+        for_each(members.fetch(&mut *db), |row| member(row).map(|member| state.put_member(member))).await?;
+    }
+    if !keys.attempts.is_empty() {
+        let attempts = sqlx::query(select_attempts!("id = ANY($1)")).bind(keys.attempts);
+        for_each(attempts.fetch(db), |row| attempt(row).map(|attempt| state.put_attempt(attempt))).await?;
+    }
+    Ok(())
+}
+
+/// Row by row, so that a million of them are never in memory twice.
+async fn for_each(
+    mut rows: futures::stream::BoxStream<'_, sqlx::Result<PgRow>>,
+    mut take: impl FnMut(&PgRow) -> sqlx::Result<()>,
+) -> sqlx::Result<()> {
+    while let Some(row) = rows.try_next().await? {
+        take(&row)?;
+    }
+    Ok(())
+}
+
+pub(super) fn job(row: &PgRow) -> sqlx::Result<Job> {
+    let needs = row.spec("needs")?;
+    let owner = Owner { user: parsed(row, "user_name")?, institution: parsed(row, "institution")? };
+    Ok(Job {
+        id: row.job("id")?,
+        queue: parsed(row, "queue")?,
+        shape: shape_of(&needs, owner, row.names("refused_by")?).into(),
+        array: needs.array.map(Into::into),
+        no_rerun: needs.no_rerun,
+        input: Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned()),
+        submitted_at: row.time("submitted_at")?,
+        tally: Tally {
+            next_position: row.number("next_position")?,
+            skipped: row.try_get::<Vec<i32>, _>("skipped")?.into_iter().map(i32::cast_unsigned).collect(),
+            undispatched: row.number("undispatched")?,
+            undispatched_state: row.maybe_parsed("undispatched_state")?,
+            succeeded: row.number("succeeded")?,
+            failed: row.number("failed")?,
+            cancelled: row.number("cancelled")?,
+            attempts: row.number("attempts")?,
+            exit_code: row.try_get("exit_code")?,
+            message: row.try_get("message")?,
+            started_at: row.maybe_time("started_at")?,
+            cancel_requested_at: row.maybe_time("cancel_requested_at")?,
+            finished_at: row.maybe_time("finished_at")?,
+        },
+    })
+}
+
+fn member(row: &PgRow) -> sqlx::Result<Member> {
+    Ok(Member {
+        id: row.member()?,
+        state: parsed(row, "state")?,
+        attempts: row.number("attempts")?,
+        faults: row.number("faults")?,
+        avoid: row.names("avoid")?,
+        attempt: row.try_get::<Option<Uuid>, _>("attempt")?.map(AttemptId),
+        message: row.try_get("message")?,
+        waiting_since: row.time("waiting_since")?,
+        cancel_requested_at: row.maybe_time("cancel_requested_at")?,
+        finished_at: row.maybe_time("finished_at")?,
+    })
+}
+
+/// Without its ending: the state drops an attempt that has ended.
+fn attempt(row: &PgRow) -> sqlx::Result<Attempt> {
+    let memory = Bytes(row.try_get::<i64, _>("memory_bytes")?.cast_unsigned());
+    Ok(Attempt {
+        id: AttemptId(row.try_get("id")?),
+        member: row.member()?,
+        number: row.number("number")?,
+        queue: parsed(row, "queue")?,
+        bes: parsed(row, "bes")?,
+        footprint: Footprint { cores: Cores(row.number("cores")?), memory, gpus: row.number("gpus")? },
+        lead: row.micros("lead_micros")?,
+        run: row.micros("run_micros")?,
+        longest: row.micros("longest_micros")?,
+        assigned_at: row.time("assigned_at")?,
+        state: parsed(row, "state")?,
+        stop: row.try_get("stop")?,
+        lost: row.try_get("lost")?,
+        batch_job: row.try_get("batch_job")?,
+        queued_at: row.maybe_time("queued_at")?,
+        started_at: row.maybe_time("started_at")?,
+        lost_at: row.maybe_time("lost_at")?,
+        ending: None,
+    })
+}
+
+async fn beses(db: &mut PgConnection, only: Option<&[String]>) -> sqlx::Result<BTreeMap<Name, Bes>> {
+    let query = sqlx::query("SELECT * FROM beses JOIN links ON bes = name WHERE $1::text[] IS NULL OR name = ANY($1)");
+    let mut found = BTreeMap::new();
+    for row in query.bind(only).fetch_all(db).await? {
+        let bes = found.entry(parsed(&row, "name")?).or_insert(Bes {
+            institution: parsed(&row, "institution")?,
+            faults_in_a_row: row.number("faults_in_a_row")?,
+            resting_until: row.maybe_time("resting_until")?,
+            links: BTreeMap::new(),
+        });
+        let offer = v1::BesOffer::decode(row.try_get::<&[u8], _>("offer")?).map_err(sqlx::Error::decode)?;
+        let link = Link { offer: offer.try_into().map_err(sqlx::Error::decode)?, open: row.try_get("open")? };
+        bes.links.insert(parsed(&row, "queue")?, link);
+    }
+    Ok(found)
+}
+
+/// What an assignment needs of a job, and the state does not keep.
+pub(crate) struct Details {
+    pub spec: JobSpec,
+    pub groups: Vec<Name>,
+}
+
+pub(crate) async fn details(db: &mut PgConnection, jobs: &[JobId]) -> sqlx::Result<Vec<(JobId, Details)>> {
+    let query =
+        sqlx::query("SELECT id, spec, groups FROM jobs WHERE id = ANY($1)").bind(each(jobs, |job| job.0.cast_signed()));
+    let read = |row: &PgRow| Ok((row.job("id")?, Details { spec: row.spec("spec")?, groups: row.names("groups")? }));
+    query.fetch_all(db).await?.iter().map(read).collect()
+}
+
+/// The jobs that these users' keys already name, with their fingerprints.
+pub(crate) async fn keyed(
+    db: &mut PgConnection,
+    keys: &[(Name, String)],
+) -> sqlx::Result<HashMap<(Name, String), (JobId, Digest)>> {
+    let query = sqlx::query(
+        "SELECT j.* FROM unnest($1::text[], $2::text[]) AS wanted (user_name, key), LATERAL
+         (SELECT id, user_name, key, fingerprint FROM jobs WHERE user_name = wanted.user_name AND key = wanted.key LIMIT 1) j",
+    );
+    let read = |row: &PgRow| {
+        let fingerprint = row.try_get::<&[u8], _>("fingerprint")?.try_into().map_err(sqlx::Error::decode)?;
+        Ok(((parsed(row, "user_name")?, row.try_get("key")?), (row.job("id")?, fingerprint)))
+    };
+    let query = query.bind(each(keys, |(user, _)| user.as_str())).bind(each(keys, |(_, key)| key.as_str()));
+    query.fetch_all(db).await?.iter().map(read).collect()
+}
+
+pub(crate) async fn assignments(db: &mut PgConnection, attempts: &[AttemptId]) -> sqlx::Result<HashMap<Uuid, String>> {
+    let query =
+        sqlx::query_as("SELECT id, assignment FROM attempts WHERE id = ANY($1)").bind(each(attempts, |id| id.0));
+    Ok(query.fetch_all(db).await?.into_iter().collect())
+}
+
+/// Which of these attempts gave their member's result.
+pub(crate) async fn accepted(db: &mut PgConnection, attempts: &[AttemptId]) -> sqlx::Result<Vec<Uuid>> {
+    sqlx::query_scalar("SELECT id FROM attempts WHERE id = ANY($1) AND accepted")
+        .bind(each(attempts, |id| id.0))
+        .fetch_all(db)
+        .await
+}

@@ -1,0 +1,215 @@
+//! Writing a round's rows, with one statement for each table however many there are.
+
+use gridcoop_model::{AttemptId, Digest, JobId, Name};
+use gridcoop_proto::v1;
+use gridcoop_service_kit::database::Time;
+use prost::Message;
+use prost::bytes::Bytes;
+use sqlx::PgConnection;
+
+use super::columns::{each, joined, micros};
+use crate::state::Changes;
+use crate::state::rows::{Attempt, Bes, Ending};
+
+/// What is written once, when a job is submitted, and not kept in memory.
+pub(crate) struct NewJob {
+    pub id: JobId,
+    pub name: String,
+    pub groups: Vec<Name>,
+    pub key: Option<String>,
+    pub fingerprint: Digest,
+    pub spec: Bytes,
+    pub needs: Bytes,
+}
+
+/// What is written once, when an attempt is assigned, and not kept in memory.
+pub(crate) struct NewAttempt {
+    pub id: AttemptId,
+    pub assignment: String,
+    pub explanation: String,
+}
+
+pub(crate) async fn all(
+    db: &mut PgConnection,
+    changes: &Changes,
+    jobs: &[NewJob],
+    attempts: &[NewAttempt],
+) -> sqlx::Result<()> {
+    for (name, row) in &changes.beses {
+        bes(db, name, row.as_ref()).await?;
+    }
+    if !jobs.is_empty() {
+        insert_jobs(db, changes, jobs).await?;
+    }
+    if !changes.jobs.is_empty() {
+        update_jobs(db, changes).await?;
+    }
+    if !changes.members.is_empty() {
+        members(db, changes).await?;
+    }
+    // A round assigns last, so a new attempt has nothing to update.
+    let new: std::collections::HashSet<_> = attempts.iter().map(|attempt| attempt.id).collect();
+    let changed: Vec<_> = changes.attempts.values().filter(|attempt| !new.contains(&attempt.id)).collect();
+    if !changed.is_empty() {
+        update_attempts(db, &changed).await?;
+    }
+    if !attempts.is_empty() {
+        insert_attempts(db, changes, attempts).await?;
+    }
+    Ok(())
+}
+
+async fn bes(db: &mut PgConnection, name: &Name, bes: Option<&Bes>) -> sqlx::Result<()> {
+    sqlx::query("DELETE FROM beses WHERE name = $1").bind(name.as_str()).execute(&mut *db).await?;
+    let Some(bes) = bes else { return Ok(()) };
+    sqlx::query(
+        "WITH bes AS (INSERT INTO beses (name, institution, faults_in_a_row, resting_until) VALUES ($1, $2, $3, $4))
+         INSERT INTO links (bes, queue, offer, open) SELECT $1, * FROM unnest($5::text[], $6::bytea[], $7::boolean[])",
+    )
+    .bind(name.as_str())
+    .bind(bes.institution.as_str())
+    .bind(bes.faults_in_a_row.cast_signed())
+    .bind(bes.resting_until.map(Time))
+    .bind(each(bes.links.keys(), Name::as_str))
+    .bind(each(bes.links.values(), |link| v1::BesOffer::from(&link.offer).encode_to_vec()))
+    .bind(each(bes.links.values(), |link| link.open))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn insert_jobs(db: &mut PgConnection, changes: &Changes, new: &[NewJob]) -> sqlx::Result<()> {
+    let job = |new: &NewJob| &changes.jobs[&new.id];
+    sqlx::query(
+        "INSERT INTO jobs (id, queue, user_name, institution, name, key, fingerprint, spec, needs, input_bytes, submitted_at, groups)
+         SELECT a, b, c, d, e, f, g, h, i, j, k, string_to_array(l, ',')
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) AS new (a, b, c, d, e, f, g, h, i, j, k, l)",
+    )
+    .bind(each(new, |new| new.id.0.cast_signed()))
+    .bind(each(new, |new| job(new).queue.as_str()))
+    .bind(each(new, |new| job(new).shape.owner.user.as_str()))
+    .bind(each(new, |new| job(new).shape.owner.institution.as_str()))
+    .bind(each(new, |new| new.name.as_str()))
+    .bind(each(new, |new| new.key.as_deref()))
+    .bind(each(new, |new| &new.fingerprint.0[..]))
+    .bind(each(new, |new| &new.spec[..]))
+    .bind(each(new, |new| &new.needs[..]))
+    .bind(each(new, |new| job(new).input.0.cast_signed()))
+    .bind(each(new, |new| Time(job(new).submitted_at)))
+    .bind(each(new, |new| each(&new.groups, Name::as_str).join(",")))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
+    let jobs = || changes.jobs.values();
+    sqlx::query(
+        "UPDATE jobs SET (next_position, skipped, undispatched, undispatched_state, succeeded, failed, cancelled, attempts,
+                          refused_by, exit_code, message, started_at, cancel_requested_at, finished_at)
+           = (b, string_to_array(c, ',')::integer[], d, e, f, g, h, i, string_to_array(j, ','), k, l, m, n, o)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+         WHERE id = a",
+    )
+    .bind(each(jobs(), |job| job.id.0.cast_signed()))
+    .bind(each(jobs(), |job| job.tally.next_position.cast_signed()))
+    .bind(each(jobs(), |job| joined(&job.tally.skipped)))
+    .bind(each(jobs(), |job| job.tally.undispatched.cast_signed()))
+    .bind(each(jobs(), |job| job.tally.undispatched_state.map(|state| state.as_str())))
+    .bind(each(jobs(), |job| job.tally.succeeded.cast_signed()))
+    .bind(each(jobs(), |job| job.tally.failed.cast_signed()))
+    .bind(each(jobs(), |job| job.tally.cancelled.cast_signed()))
+    .bind(each(jobs(), |job| job.tally.attempts.cast_signed()))
+    .bind(each(jobs(), |job| joined(&job.shape.avoid)))
+    .bind(each(jobs(), |job| job.tally.exit_code))
+    .bind(each(jobs(), |job| job.tally.message.as_str()))
+    .bind(each(jobs(), |job| job.tally.started_at.map(Time)))
+    .bind(each(jobs(), |job| job.tally.cancel_requested_at.map(Time)))
+    .bind(each(jobs(), |job| job.tally.finished_at.map(Time)))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn members(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
+    let members = || changes.members.values();
+    sqlx::query(
+        "INSERT INTO members (job, index, state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at)
+         SELECT a, b, c, d, e, string_to_array(f, ','), g, h, i, j, k
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) AS changed (a, b, c, d, e, f, g, h, i, j, k)
+         ON CONFLICT (job, index) DO UPDATE
+         SET (state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at)
+           = (excluded.state, excluded.attempts, excluded.faults, excluded.avoid, excluded.attempt, excluded.message,
+              excluded.waiting_since, excluded.cancel_requested_at, excluded.finished_at)",
+    )
+    .bind(each(members(), |member| member.id.job.0.cast_signed()))
+    .bind(each(members(), |member| member.id.index.cast_signed()))
+    .bind(each(members(), |member| member.state.as_str()))
+    .bind(each(members(), |member| member.attempts.cast_signed()))
+    .bind(each(members(), |member| member.faults.cast_signed()))
+    .bind(each(members(), |member| joined(&member.avoid)))
+    .bind(each(members(), |member| member.attempt.map(|id| id.0)))
+    .bind(each(members(), |member| member.message.as_str()))
+    .bind(each(members(), |member| Time(member.waiting_since)))
+    .bind(each(members(), |member| member.cancel_requested_at.map(Time)))
+    .bind(each(members(), |member| member.finished_at.map(Time)))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn insert_attempts(db: &mut PgConnection, changes: &Changes, new: &[NewAttempt]) -> sqlx::Result<()> {
+    let attempts = || new.iter().map(|new| &changes.attempts[&new.id]);
+    sqlx::query(
+        "INSERT INTO attempts (id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros,
+                               longest_micros, assigned_at, assignment, explanation)
+         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::json[])",
+    )
+    .bind(each(attempts(), |attempt| attempt.id.0))
+    .bind(each(attempts(), |attempt| attempt.member.job.0.cast_signed()))
+    .bind(each(attempts(), |attempt| attempt.member.index.cast_signed()))
+    .bind(each(attempts(), |attempt| attempt.number.cast_signed()))
+    .bind(each(attempts(), |attempt| attempt.queue.as_str()))
+    .bind(each(attempts(), |attempt| attempt.bes.as_str()))
+    .bind(each(attempts(), |attempt| attempt.footprint.cores.0.cast_signed()))
+    .bind(each(attempts(), |attempt| attempt.footprint.memory.0.cast_signed()))
+    .bind(each(attempts(), |attempt| attempt.footprint.gpus.cast_signed()))
+    .bind(each(attempts(), |attempt| micros(attempt.lead)))
+    .bind(each(attempts(), |attempt| micros(attempt.run)))
+    .bind(each(attempts(), |attempt| micros(attempt.longest)))
+    .bind(each(attempts(), |attempt| Time(attempt.assigned_at)))
+    .bind(each(new, |new| new.assignment.as_str()))
+    .bind(each(new, |new| new.explanation.as_str()))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn update_attempts(db: &mut PgConnection, changed: &[&Attempt]) -> sqlx::Result<()> {
+    let attempts = || changed.iter().copied();
+    let endings: Vec<Option<&Ending>> = attempts().map(|attempt| attempt.ending.as_deref()).collect();
+    sqlx::query(
+        "UPDATE attempts SET (state, stop, lost, batch_job, queued_at, started_at, lost_at, ended_at, outcome, accepted,
+                              exit_code, message, results) = (b, c, d, e, f, g, h, i, j, k, l, m, n)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+         WHERE id = a",
+    )
+    .bind(each(attempts(), |attempt| attempt.id.0))
+    .bind(each(attempts(), |attempt| attempt.state.as_str()))
+    .bind(each(attempts(), |attempt| attempt.stop))
+    .bind(each(attempts(), |attempt| attempt.lost))
+    .bind(each(attempts(), |attempt| attempt.batch_job.as_deref()))
+    .bind(each(attempts(), |attempt| attempt.queued_at.map(Time)))
+    .bind(each(attempts(), |attempt| attempt.started_at.map(Time)))
+    .bind(each(attempts(), |attempt| attempt.lost_at.map(Time)))
+    .bind(each(&endings, |ending| ending.map(|ending| Time(ending.at))))
+    .bind(each(&endings, |ending| ending.map(|ending| ending.outcome.as_str())))
+    .bind(each(&endings, |ending| ending.is_some_and(|ending| ending.accepted)))
+    .bind(each(&endings, |ending| ending.and_then(|ending| ending.exit_code)))
+    .bind(each(&endings, |ending| ending.map_or("", |ending| &ending.message)))
+    .bind(each(&endings, |ending| ending.and_then(|ending| ending.results.as_ref()).map(Message::encode_to_vec)))
+    .execute(db)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,109 @@
+//! The one writer of a gridqueue process, and the events that others send it.
+
+mod assigning;
+mod links;
+mod round;
+mod term;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use gridcoop_model::{BesOffer, BesSnapshot, JobId, JobRef, JobSpec, Name, Timestamp};
+use gridcoop_proto::v1;
+use gridcoop_service_kit::caller::User;
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
+
+pub(crate) use self::term::Term;
+use crate::db::round::Notice;
+use crate::state::{Hello, Progress, Report, State, Surroundings};
+
+/// Senders wait beyond this, which is also the most that one round takes.
+const WAITING_EVENTS: usize = 1024;
+
+/// Answered only after the round has committed.
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, Status>>;
+
+pub(crate) type Outgoing = mpsc::UnboundedSender<Result<v1::ToBes, Status>>;
+
+pub(crate) type Inspection = Box<dyn FnOnce(&State, &Surroundings, Timestamp) + Send>;
+
+pub(crate) struct Submission {
+    pub user: User,
+    pub queue: Name,
+    pub key: Option<String>,
+    pub spec: JobSpec,
+}
+
+/// One stream from a BES. Only its newest is listened to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Session {
+    pub bes: Name,
+    pub number: u64,
+}
+
+pub(crate) enum FromLink {
+    Opened(Box<Hello>, Outgoing),
+    Offer(Box<BesOffer>),
+    Snapshot(BesSnapshot),
+    Progress(Progress),
+    /// With the usage record as it was signed.
+    Report(Box<Report>, String),
+    Closed,
+}
+
+pub(crate) enum Event {
+    Submit(Box<Submission>, Reply<JobId>),
+    Cancel(JobRef, Reply<bool>),
+    ForgetBes(Name, Reply<()>),
+    Inspect(Inspection),
+    Link(Session, FromLink),
+    /// A round of any process has committed. `None` if some may have gone unheard.
+    Committed(Option<Notice>),
+    Tick {
+        serving: BTreeSet<Name>,
+        /// How long since the last tick a BES could have linked.
+        reachable_for: Duration,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Engine(mpsc::Sender<Event>);
+
+pub(crate) fn channel() -> (Engine, mpsc::Receiver<Event>) {
+    let (sender, receiver) = mpsc::channel(WAITING_EVENTS);
+    (Engine(sender), receiver)
+}
+
+pub(crate) fn not_deciding() -> Status {
+    Status::unavailable("the gridqueue is starting, or has lost its database; try again")
+}
+
+impl Engine {
+    pub(crate) async fn tell(&self, event: Event) {
+        // It fails only while the process ends.
+        let _ = self.0.send(event).await;
+    }
+
+    /// For a sender that must not wait, and will speak again.
+    pub(crate) fn tell_if_there_is_room(&self, event: Event) {
+        let _ = self.0.try_send(event);
+    }
+
+    pub(crate) async fn ask<T>(&self, event: impl FnOnce(Reply<T>) -> Event) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.tell(event(reply)).await;
+        answer.await.map_err(|_| not_deciding())?
+    }
+
+    /// Reads the state as it is after the next round.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&State, &Surroundings, Timestamp) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        self.ask(|reply| {
+            Event::Inspect(Box::new(move |state, around, now| drop(reply.send(Ok(read(state, around, now))))))
+        })
+        .await
+    }
+}

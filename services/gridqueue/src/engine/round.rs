@@ -1,0 +1,282 @@
+//! One round: lock, catch up, take the events, place, write, commit, and only then speak.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use gridcoop_model::{AttemptId, Digest, JobId, Name, Timestamp, Verdict};
+use gridcoop_proto::v1::to_bes::Message;
+use gridcoop_proto::{REQUIREMENT_HEADER, encode_spec, v1};
+use gridcoop_service_kit::hashing::hash;
+use gridcoop_service_kit::now;
+use gridcoop_service_kit::tokens::Statement;
+use sqlx::{Connection, PgConnection};
+use tonic::Status;
+use tonic::metadata::MetadataValue;
+use uuid::Uuid;
+
+use super::{Event, FromLink, Inspection, Reply, Session, Submission, Term};
+use crate::db::outbox::{self, Letter, Target};
+use crate::db::read::{self, Details};
+use crate::db::round::{self, Head, Notice};
+use crate::db::write::{self, NewAttempt, NewJob};
+use crate::state::Report;
+use crate::state::rows::needs_of;
+
+/// When a higher queue has more to place than one round takes, its own process needs the lock more than this one.
+const YIELD_TO_HIGHER: Duration = Duration::from_millis(50);
+
+/// What a round has gathered, to write and then to say.
+struct Draft {
+    now: Timestamp,
+    head: Head,
+    keyed: HashMap<(Name, String), (JobId, Digest)>,
+    jobs: Vec<NewJob>,
+    attempts: Vec<NewAttempt>,
+    letters: Vec<Letter>,
+    /// Assignments that never arrived, and reports that were judged before.
+    resend: Vec<AttemptId>,
+    repeated: Vec<(Name, AttemptId)>,
+    messages: Vec<(Name, Message)>,
+    replies: Vec<Box<dyn FnOnce() + Send>>,
+    inspections: Vec<Inspection>,
+}
+
+impl Draft {
+    fn reply<T: Send + 'static>(&mut self, reply: Reply<T>, answer: Result<T, Status>) {
+        self.replies.push(Box::new(move || drop(reply.send(answer))));
+    }
+
+    fn acknowledge(&mut self, bes: Name, attempt: AttemptId, accepted: bool) {
+        self.messages.push((bes, Message::Acknowledge(v1::Acknowledge { attempt: attempt.to_string(), accepted })));
+    }
+}
+
+impl Term {
+    pub(super) async fn round(&mut self, db: &mut PgConnection, events: Vec<Event>) -> Result<()> {
+        let key_of = |event: &Event| match event {
+            Event::Submit(submission, _) => Some((submission.user.name.clone(), submission.key.clone()?)),
+            _ => None,
+        };
+        let keys: Vec<_> = events.iter().filter_map(key_of).collect();
+        let mut transaction = db.begin().await?;
+        let mut draft = self.begin(&mut transaction, &keys).await?;
+        events.into_iter().for_each(|event| self.take(event, &mut draft));
+        self.repeat(&mut transaction, &mut draft).await?;
+        self.place(&mut transaction, &mut draft).await?;
+
+        let changes = self.state.take_changes();
+        if changes.is_empty() {
+            transaction.rollback().await?;
+        } else {
+            draft.head.version += 1;
+            write::all(&mut transaction, &changes, &draft.jobs, &draft.attempts).await?;
+            if !draft.letters.is_empty() {
+                outbox::add(&mut transaction, &self.lease.queue, &draft.letters).await?;
+            }
+            let notice = Notice::of(&changes, draft.head);
+            ensure!(
+                round::seal(&mut transaction, &self.lease, draft.head, &changes, &notice).await?,
+                "the lease has passed on"
+            );
+            transaction.commit().await?;
+        }
+        self.version = Some(draft.head.version);
+        self.speak(draft);
+        Ok(())
+    }
+
+    async fn begin(&mut self, db: &mut PgConnection, keys: &[(Name, String)]) -> sqlx::Result<Draft> {
+        let head = round::lock(db).await?;
+        match self.version {
+            Some(known) if known == head.version => {}
+            Some(known) => match round::keys_since(db, known, head.version).await? {
+                Some(keys) => read::changed(db, keys, &mut self.state).await?,
+                None => read::everything(db, &mut self.state).await?,
+            },
+            None => {
+                read::everything(db, &mut self.state).await?;
+                // They were the last holder's.
+                self.state
+                    .beses()
+                    .keys()
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .iter()
+                    .for_each(|bes| self.state.close_link(bes));
+            }
+        }
+        Ok(Draft {
+            keyed: if keys.is_empty() { HashMap::new() } else { read::keyed(db, keys).await? },
+            now: now(),
+            head,
+            jobs: Vec::new(),
+            attempts: Vec::new(),
+            letters: Vec::new(),
+            resend: Vec::new(),
+            repeated: Vec::new(),
+            messages: Vec::new(),
+            replies: Vec::new(),
+            inspections: Vec::new(),
+        })
+    }
+
+    fn take(&mut self, event: Event, draft: &mut Draft) {
+        match event {
+            Event::Submit(submission, reply) => {
+                let answer = self.submit(*submission, draft);
+                draft.reply(reply, answer);
+            }
+            Event::Cancel(id, reply) => draft.reply(reply, Ok(self.state.cancel(id, draft.now))),
+            Event::ForgetBes(bes, reply) => draft.reply(reply, self.forget(&bes)),
+            Event::Inspect(inspection) => draft.inspections.push(inspection),
+            Event::Link(session, message) => self.hear(session, message, draft),
+            Event::Committed(_) => {}
+            Event::Tick { serving, reachable_for } => {
+                self.around.serving = serving;
+                for bes in self.links.overdue(self.state.absent(), reachable_for, self.state.rules.limits.lost_after.0)
+                {
+                    tracing::warn!(%bes, "has been away too long; its attempts count as lost");
+                    self.state.lose(&bes, draft.now);
+                }
+            }
+        }
+    }
+
+    fn submit(&mut self, submission: Submission, draft: &mut Draft) -> Result<JobId, Status> {
+        let Submission { user, queue, key, spec } = submission;
+        let encoded = encode_spec(&spec);
+        let fingerprint = hash([queue.as_str().as_bytes(), b"\n", &encoded].concat());
+        let keyed = key.clone().map(|key| (user.name.clone(), key));
+        match keyed.as_ref().and_then(|key| draft.keyed.get(key)) {
+            Some((id, known)) if *known == fingerprint => return Ok(*id),
+            Some((id, _)) => {
+                return Err(Status::already_exists(format!(
+                    "this key names job {id}, which is a different job; use another key"
+                )));
+            }
+            None => {}
+        }
+        let id = JobId(draft.head.last_job.0 + 1);
+        self.state.submit(id, &queue, user.owner(), &spec, draft.now).map_err(|unrunnable| {
+            let mut status = Status::failed_precondition(unrunnable.message);
+            status
+                .metadata_mut()
+                .insert(REQUIREMENT_HEADER, MetadataValue::from_static(unrunnable.requirement.as_str()));
+            status
+        })?;
+        draft.head.last_job = id;
+        draft.keyed.extend(keyed.map(|key| (key, (id, fingerprint))));
+        let name = spec.title().chars().take(gridcoop_model::limits::NAME_BYTES).collect();
+        let needs = encode_spec(&needs_of(&spec));
+        draft.jobs.push(NewJob { id, name, groups: user.groups.clone(), key, fingerprint, spec: encoded, needs });
+        self.assigner.remember(id, Details { spec, groups: user.groups });
+        Ok(id)
+    }
+
+    fn forget(&mut self, bes: &Name) -> Result<(), Status> {
+        if !self.state.beses().contains_key(bes) {
+            return Err(Status::not_found(format!("there is no BES {bes}; see \"coop bes list\"")));
+        }
+        if self.state.snapshot(bes).is_some() {
+            return Err(Status::failed_precondition(format!("{bes} is online; stop it first")));
+        }
+        self.state.forget_bes(bes);
+        Ok(())
+    }
+
+    fn hear(&mut self, session: Session, message: FromLink, draft: &mut Draft) {
+        let bes = &session.bes;
+        match message {
+            FromLink::Opened(hello, outgoing) => {
+                tracing::info!(%bes, held = hello.held.len(), "linked");
+                self.links.open(&session, outgoing);
+                draft.resend.extend(self.state.open_link(bes, *hello, draft.now));
+            }
+            _ if !self.links.is_current(&session) => {}
+            FromLink::Offer(offer) => self.state.set_offer(bes, *offer),
+            FromLink::Snapshot(snapshot) => self.state.set_snapshot(bes, snapshot),
+            FromLink::Progress(progress) => self.state.progress(bes, progress, draft.now),
+            FromLink::Report(report, signed) => self.judge(session.bes, *report, signed, draft),
+            FromLink::Closed => {
+                tracing::info!(%bes, "unlinked");
+                self.links.close(bes);
+                self.state.close_link(bes);
+            }
+        }
+    }
+
+    fn judge(&mut self, bes: Name, report: Report, signed: String, draft: &mut Draft) {
+        let attempt = report.usage.attempt;
+        let Some(judgement) = self.state.report(&bes, report, draft.now) else {
+            return draft.repeated.push((bes, attempt));
+        };
+        if let Some(ruling) = judgement.ruling {
+            let verdict = Verdict { attempt, usage: hash(&signed), ruling, decided_at: draft.now }.sign(&self.key);
+            draft.letters.push(Letter {
+                target: Target::Ledger,
+                attempt,
+                usage_record: Some(signed),
+                verdict: Some(verdict),
+            });
+        }
+        draft.letters.push(Letter { target: Target::Store, attempt, usage_record: None, verdict: None });
+        draft.acknowledge(bes, attempt, judgement.accepted);
+    }
+
+    /// Says again what a BES has not heard.
+    async fn repeat(&mut self, db: &mut PgConnection, draft: &mut Draft) -> sqlx::Result<()> {
+        let repeated = std::mem::take(&mut draft.repeated);
+        if !repeated.is_empty() {
+            let accepted = read::accepted(db, &repeated.iter().map(|(_, id)| *id).collect::<Vec<_>>()).await?;
+            for (bes, id) in repeated {
+                draft.acknowledge(bes, id, accepted.contains(&id.0) || self.state.has_just_accepted(id));
+            }
+        }
+        let resend: Vec<_> = draft.resend.iter().filter_map(|id| self.state.attempt(*id)).collect();
+        if !resend.is_empty() {
+            self.assigner.recall(db, resend.iter().map(|attempt| attempt.member.job)).await?;
+            let signed = read::assignments(db, &draft.resend).await?;
+            for attempt in resend {
+                let assign =
+                    v1::Assign { assignment: signed[&attempt.id.0].clone(), spec: self.assigner.spec(attempt) };
+                draft.messages.push((attempt.bes.clone(), Message::Assign(assign)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn place(&mut self, db: &mut PgConnection, draft: &mut Draft) -> Result<()> {
+        self.wake_at = None;
+        if !self.state.has_waiting() {
+            return Ok(());
+        }
+        let plan = self.state.plan(&self.around, draft.now);
+        let earliest = if plan.placements.is_empty() { draft.now + YIELD_TO_HIGHER } else { draft.now };
+        self.wake_at = plan.wake_at.map(|at| at.max(earliest));
+        self.assigner.recall(db, plan.placements.iter().map(|placement| placement.id.job)).await?;
+        for placement in &plan.placements {
+            let attempt = self.state.dispatch(placement, AttemptId(Uuid::now_v7()), draft.now);
+            let assign = self.assigner.assign(&self.state, &attempt);
+            let explanation = serde_json::to_string(&placement.explanation)?;
+            draft.attempts.push(NewAttempt { id: attempt.id, assignment: assign.assignment.clone(), explanation });
+            draft.messages.push((attempt.bes, Message::Assign(assign)));
+        }
+        Ok(())
+    }
+
+    fn speak(&mut self, draft: Draft) {
+        for (bes, message) in draft.messages {
+            self.links.send(&bes, message);
+        }
+        for (bes, attempt) in self.state.take_stops() {
+            self.links.send(&bes, Message::Stop(v1::Stop { attempt: attempt.to_string() }));
+        }
+        draft.replies.into_iter().for_each(|reply| reply());
+        draft.inspections.into_iter().for_each(|inspect| inspect(&self.state, &self.around, draft.now));
+        if !draft.letters.is_empty() {
+            self.letters_added.send_replace(());
+        }
+        self.assigner.end_round();
+    }
+}

@@ -1,0 +1,47 @@
+//! BESes as `coop bes list` shows them.
+
+use gridcoop_model::{Bandwidth, Footprint, Name, Timestamp};
+use gridcoop_proto::v1::list_beses_response::Bes;
+use gridcoop_proto::wire_duration;
+
+use crate::state::{State, Surroundings};
+
+pub(super) fn list(state: &State, around: &Surroundings, caller: &Name, now: Timestamp) -> Vec<Bes> {
+    let mut rows = Vec::new();
+    for (name, bes) in state.beses() {
+        let known = || state.rules.queues.iter().filter_map(|queue| Some((&queue.name, bes.links.get(&queue.name)?)));
+        let linked: Vec<_> = known().filter(|(queue, link)| link.open && around.serving.contains(*queue)).collect();
+        let online = !linked.is_empty();
+        let links = if online { linked } else { known().collect() };
+        let Some(offer) = links.first().map(|(_, link)| &link.offer) else { continue };
+        let snapshot = state.snapshot(name);
+        let failing = bes.faults_in_a_row >= state.rules.limits.rest_after && bes.resting_until > Some(now);
+        let (word, detail) = match snapshot.and_then(|snapshot| snapshot.closed.clone()) {
+            _ if !online => ("offline", String::new()),
+            Some(reason) => ("closed", reason),
+            None if failing => ("resting", format!("{} jobs in a row met a fault there", bes.faults_in_a_row)),
+            None => ("online", String::new()),
+        };
+        let (jobs, held) = state.held_at(name);
+        let usable = snapshot.map_or(offer.capacity(), |snapshot| snapshot.usable.capped_by(offer.capacity()));
+        let row = Bes {
+            name: name.to_string(),
+            institution: bes.institution.to_string(),
+            backend: offer.backend.clone(),
+            state: word.into(),
+            detail,
+            capacity: Some(offer.capacity().into()),
+            held: Some(held.into()),
+            jobs,
+            free: Some(if word == "online" { usable.minus(held) } else { Footprint::default() }.into()),
+            features: offer.features.iter().map(Name::to_string).collect(),
+            queues: links.iter().map(|(queue, _)| queue.to_string()).collect(),
+            bits_per_second: around.bandwidths.get(name).unwrap_or(&Bandwidth::ASSUMED).0,
+            max_time: offer.max_time.map(wire_duration),
+            admits_caller: offer.admits(caller),
+        };
+        rows.push((offer.order, row));
+    }
+    rows.sort_by_key(|(order, _)| *order);
+    rows.into_iter().map(|(_, row)| row).collect()
+}

@@ -1,0 +1,64 @@
+//! Why a job waits, or why it went where it did.
+
+use gridcoop_model::{JobRef, JobState};
+use gridcoop_proto::{v1, wire_duration};
+use gridcoop_scheduler::Explanation;
+use gridcoop_service_kit::database;
+use tonic::Status;
+
+use super::Jobs;
+use crate::db::status::{self, Found};
+
+/// `None` if the job has moved on since `found` was read.
+pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Option<v1::ExplainResponse>, Status> {
+    let Found { job, status, state, attempt } = found;
+    let waiting =
+        status.counts.iter().find(|count| count.state() == v1::JobState::Waiting).map_or(0, |count| count.members);
+    if waiting == 0 {
+        let placement = status::placement(&jobs.db, id, attempt).await.map_err(database::status)?;
+        return Ok(Some(match placement {
+            Some((index, explanation)) if status.array => {
+                answer(state, &format!("Its last member is {}. ", job.reference(index)), &explanation)
+            }
+            Some((_, explanation)) => answer(state, "", &explanation),
+            None if state == JobState::Cancelled => plain(state, "It was cancelled before it was placed.".into()),
+            None => plain(state, format!("It was never placed: {}", status.message)),
+        }));
+    }
+    let members =
+        if status.array { format!("{waiting} of its {} members wait. ", job.member_count()) } else { String::new() };
+    let queue = job.queue.clone();
+    let look = jobs
+        .engine
+        .inspect(move |state, around, now| (around.serving.contains(&queue), state.explain(id, around, now)));
+    Ok(match look.await? {
+        (false, _) => Some(plain(state, format!("{members}It waits because the {} queue is not running.", job.queue))),
+        (true, Some(explanation)) => Some(answer(state, &members, &explanation)),
+        (true, None) => {
+            job.array.as_ref().and_then(|array| array.max_live()).map(|limit| {
+                plain(state, format!("{members}It waits because its array lets only {limit} run at a time."))
+            })
+        }
+    })
+}
+
+fn plain(state: JobState, summary: String) -> v1::ExplainResponse {
+    v1::ExplainResponse { state: v1::JobState::from(state).into(), summary, ..Default::default() }
+}
+
+fn answer(state: JobState, preface: &str, explanation: &Explanation) -> v1::ExplainResponse {
+    let candidates = explanation.candidates.iter().map(|candidate| v1::explain_response::Candidate {
+        bes: candidate.bes.to_string(),
+        chosen: candidate.is_chosen(),
+        reason: candidate.reason(),
+        wait: candidate.estimate.map(|estimate| wire_duration(estimate.wait)),
+        transfer: candidate.estimate.map(|estimate| wire_duration(estimate.transfer)),
+        run: candidate.estimate.map(|estimate| wire_duration(estimate.run)),
+    });
+    let summary = format!("{preface}{}", explanation.summary());
+    v1::ExplainResponse {
+        policy: explanation.policy.to_string(),
+        candidates: candidates.collect(),
+        ..plain(state, summary)
+    }
+}

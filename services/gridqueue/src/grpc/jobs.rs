@@ -1,0 +1,186 @@
+//! The `Gridqueue` service.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use gridcoop_model::{JobId, JobRef};
+use gridcoop_proto::v1;
+use gridcoop_proto::v1::gridqueue_server::Gridqueue;
+use gridcoop_proto::v1::store_client::StoreClient;
+use gridcoop_service_kit::caller::{Caller, User};
+use gridcoop_service_kit::connection::Connection;
+use gridcoop_service_kit::{database, invalid};
+use sqlx::PgPool;
+use tonic::{Request, Response, Status};
+
+use super::{beses, explain, submit};
+use crate::db::status::Found;
+use crate::db::{history, status};
+use crate::engine::{Engine, Event};
+use crate::notices::Watchers;
+use crate::state::Rules;
+
+/// An array changes with every round, and its watcher does not need to hear of each.
+const ARRAY_UPDATES_EVERY: Duration = Duration::from_millis(100);
+
+type Answer<T> = Result<Response<T>, Status>;
+
+pub(crate) struct Jobs {
+    pub db: PgPool,
+    pub engine: Engine,
+    pub rules: Arc<Rules>,
+    pub watchers: Watchers,
+    pub store: StoreClient<Connection>,
+}
+
+fn from_user<T>(request: Request<T>) -> Result<(User, T), Status> {
+    Ok((Caller::of(&request)?.user()?, request.into_inner()))
+}
+
+fn job_ref(id: Option<v1::JobRef>) -> Result<JobRef, Status> {
+    id.map(Into::into).ok_or_else(|| Status::invalid_argument("the request names no job"))
+}
+
+fn page_start<T: FromStr>(token: &str, first: T) -> Result<T, Status> {
+    if token.is_empty() {
+        Ok(first)
+    } else {
+        token.parse().map_err(|_| Status::invalid_argument("the page token is not one of ours"))
+    }
+}
+
+fn page_token(next: Option<impl ToString>) -> String {
+    next.map(|next| next.to_string()).unwrap_or_default()
+}
+
+/// Another user's job is not found, so that its existence tells nothing.
+async fn find(db: &PgPool, user: &User, id: JobRef) -> Result<Found, Status> {
+    let found = status::one(db, id).await.map_err(database::status)?;
+    let found = found.filter(|found| user.staff || found.job.shape.owner.user == user.name);
+    found.ok_or_else(|| Status::not_found(format!("you have no job {id}; see \"coop status\"")))
+}
+
+#[tonic::async_trait]
+impl Gridqueue for Jobs {
+    async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitResponse> {
+        let (user, request) = from_user(request)?;
+        let submission = submit::read(request, user, &self.rules.queues)?;
+        submit::check_inputs(self.store.clone(), &submission).await?;
+        let job = self.engine.ask(|reply| Event::Submit(submission.into(), reply)).await?;
+        Ok(v1::SubmitResponse { job: job.0 }.into())
+    }
+
+    async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Answer<v1::GetJobResponse> {
+        let (user, request) = from_user(request)?;
+        let found = find(&self.db, &user, job_ref(request.id)?).await?;
+        let spec = status::spec(&self.db, found.job.id).await.map_err(database::status)?;
+        Ok(v1::GetJobResponse { status: Some(found.status), spec: Some(spec) }.into())
+    }
+
+    type WatchJobStream = BoxStream<'static, Result<v1::WatchJobResponse, Status>>;
+
+    async fn watch_job(&self, request: Request<v1::WatchJobRequest>) -> Answer<Self::WatchJobStream> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        // Before the first read, so that no change falls between.
+        let watch = self.watchers.watch(id.job);
+        let first = find(&self.db, &user, id).await?;
+        let opening = futures::stream::iter([Ok(first.status.clone())]);
+        let changes = futures::stream::try_unfold(
+            (first, watch, self.db.clone(), user),
+            move |(last, mut watch, db, user)| async move {
+                while !last.state.is_final() {
+                    if last.job.array.is_some() {
+                        tokio::time::sleep(ARRAY_UPDATES_EVERY).await;
+                    }
+                    watch.changes.changed().await.map_err(|_| Status::unavailable("the gridqueue is stopping"))?;
+                    let found = find(&db, &user, id).await?;
+                    if found.status != last.status {
+                        return Ok(Some((found.status.clone(), (found, watch, db, user))));
+                    }
+                }
+                Ok::<_, Status>(None)
+            },
+        );
+        Ok(opening.chain(changes).map(|status| Ok(v1::WatchJobResponse { status: Some(status?) })).boxed().into())
+    }
+
+    async fn list_jobs(&self, request: Request<v1::ListJobsRequest>) -> Answer<v1::ListJobsResponse> {
+        let (user, request) = from_user(request)?;
+        let only = if request.all_users { Caller::User(user).staff().map(|_| None)? } else { Some(user.name) };
+        let size = Some(request.page_size as usize)
+            .filter(|size| *size > 0)
+            .map_or(status::PAGE, |size| size.min(status::PAGE));
+        let before = page_start(&request.page_token, i64::MAX)?;
+        let mut jobs = status::jobs(&self.db, only.as_ref(), request.unfinished, before, size + 1)
+            .await
+            .map_err(database::status)?;
+        let more = jobs.len() > size;
+        jobs.truncate(size);
+        let next_page_token = page_token(jobs.last().and_then(|last| last.id).filter(|_| more).map(|id| id.job));
+        Ok(v1::ListJobsResponse { jobs, next_page_token }.into())
+    }
+
+    async fn list_members(&self, request: Request<v1::ListMembersRequest>) -> Answer<v1::ListMembersResponse> {
+        let (user, request) = from_user(request)?;
+        let found = find(&self.db, &user, JobId(request.job).into()).await?;
+        let page = status::members(&self.db, &found.job, page_start(&request.page_token, 0)?).await;
+        let (members, next) = page.map_err(database::status)?;
+        Ok(v1::ListMembersResponse { members, next_page_token: page_token(next) }.into())
+    }
+
+    async fn cancel(&self, request: Request<v1::CancelRequest>) -> Answer<v1::CancelResponse> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        find(&self.db, &user, id).await?;
+        Ok(v1::CancelResponse { was_unfinished: self.engine.ask(|reply| Event::Cancel(id, reply)).await? }.into())
+    }
+
+    async fn explain(&self, request: Request<v1::ExplainRequest>) -> Answer<v1::ExplainResponse> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        // It may be dispatched between the two looks; the second turn then finds its attempt.
+        for _ in 0..2 {
+            if let Some(answer) = explain::explain(self, id, find(&self.db, &user, id).await?).await? {
+                return Ok(answer.into());
+            }
+        }
+        Err(Status::unavailable("the job is just changing its state; ask again"))
+    }
+
+    async fn get_history(&self, request: Request<v1::GetHistoryRequest>) -> Answer<v1::GetHistoryResponse> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        let found = find(&self.db, &user, id).await?;
+        let page = history::page(&self.db, &found, id.member, page_start(&request.page_token, 0)?).await;
+        let (events, next) = page.map_err(database::status)?;
+        Ok(v1::GetHistoryResponse { events, next_page_token: page_token(next) }.into())
+    }
+
+    async fn list_queues(&self, _: Request<v1::ListQueuesRequest>) -> Answer<v1::ListQueuesResponse> {
+        let queues = self.rules.queues.iter().map(|queue| v1::list_queues_response::Queue {
+            name: queue.name.to_string(),
+            rank: queue.rank,
+            price_factor: queue.price_factor.into(),
+            policy: queue.policy.to_string(),
+            preemptible: queue.preemptible,
+        });
+        Ok(v1::ListQueuesResponse { queues: queues.collect() }.into())
+    }
+
+    async fn list_beses(&self, request: Request<v1::ListBesesRequest>) -> Answer<v1::ListBesesResponse> {
+        let (user, _) = from_user(request)?;
+        let beses = self.engine.inspect(move |state, around, now| beses::list(state, around, &user.name, now)).await?;
+        Ok(v1::ListBesesResponse { beses }.into())
+    }
+
+    async fn forget_bes(&self, request: Request<v1::ForgetBesRequest>) -> Answer<v1::ForgetBesResponse> {
+        Caller::of(&request)?.staff()?;
+        let name = request.into_inner().name.parse().map_err(invalid)?;
+        self.engine.ask(|reply| Event::ForgetBes(name, reply)).await?;
+        Ok(v1::ForgetBesResponse {}.into())
+    }
+}

@@ -1,0 +1,158 @@
+//! The `Link` service. A BES is another institution's machine, so all that it sends is checked here.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use gridcoop_model::{BesSnapshot, Invalid, Name, StoredFile, UsageRecord, limits};
+use gridcoop_proto::v1::from_bes::Message;
+use gridcoop_proto::v1::link_server::Link;
+use gridcoop_proto::{LINK_PROTOCOL, required, v1};
+use gridcoop_service_kit::caller::{Bes, Caller};
+use gridcoop_service_kit::invalid;
+use gridcoop_service_kit::verifier::Verifier;
+use tokio::sync::{mpsc, oneshot};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::engine::{Engine, Event, FromLink, Session, not_deciding};
+use crate::state::{Hello, Progress, Report};
+
+const HELLO_WITHIN: Duration = Duration::from_secs(30);
+const MAX_TEXT_CHARS: usize = 2000;
+const MAX_RECORD_BYTES: usize = 8192;
+
+static SESSIONS: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Clone)]
+pub(crate) struct Links {
+    pub engine: Engine,
+    pub queue: Name,
+    pub verifier: Verifier,
+}
+
+#[tonic::async_trait]
+impl Link for Links {
+    type OpenStream = BoxStream<'static, Result<v1::ToBes, Status>>;
+
+    async fn open(&self, request: Request<Streaming<v1::FromBes>>) -> Result<Response<Self::OpenStream>, Status> {
+        let bes = Caller::of(&request)?.bes()?;
+        let mut incoming = request.into_inner();
+        let Ok(Some(v1::FromBes { message: Some(Message::Hello(hello)) })) =
+            tokio::time::timeout(HELLO_WITHIN, incoming.message()).await.unwrap_or(Ok(None))
+        else {
+            return Err(Status::invalid_argument("a link opens with Hello"));
+        };
+        if hello.protocol != LINK_PROTOCOL {
+            let theirs = hello.protocol;
+            return Err(Status::failed_precondition(format!(
+                "this co-operative speaks link protocol {LINK_PROTOCOL}, not {theirs}"
+            )));
+        }
+        if hello.queue != self.queue.as_str() {
+            return Err(Status::unavailable(format!(
+                "this link reached the {} queue, not the one that it names",
+                self.queue
+            )));
+        }
+        let hello = read_hello(hello, &bes).map_err(invalid)?;
+
+        let session = Session { bes: bes.name, number: SESSIONS.fetch_add(1, Ordering::Relaxed) };
+        // The engine holds the only lasting sender, so the stream ends when the engine drops the link or its term.
+        let (outgoing, messages) = mpsc::unbounded_channel();
+        let refusals = outgoing.downgrade();
+        let (still_open, closed) = oneshot::channel::<()>();
+        let links = self.clone();
+        tokio::spawn(async move {
+            links.engine.tell(Event::Link(session.clone(), FromLink::Opened(hello.into(), outgoing))).await;
+            tokio::select! {
+                Err(status) = links.relay(&session, &mut incoming) => {
+                    tracing::warn!(bes = %session.bes, cause = status.message(), "closing a link");
+                    refusals.upgrade().map(|outgoing| outgoing.send(Err(status)));
+                }
+                _ = closed => {}
+            }
+            links.engine.tell(Event::Link(session, FromLink::Closed)).await;
+        });
+        let farewell = futures::stream::once(async move {
+            drop(still_open);
+            Err(not_deciding())
+        });
+        Ok(UnboundedReceiverStream::new(messages).chain(farewell).boxed().into())
+    }
+}
+
+impl Links {
+    /// Passes messages on, in order, until there is a reason to stop.
+    async fn relay(
+        &self,
+        session: &Session,
+        incoming: &mut Streaming<v1::FromBes>,
+    ) -> Result<std::convert::Infallible, Status> {
+        loop {
+            let message = match incoming.message().await?.ok_or_else(|| Status::unavailable("the BES hung up"))?.message
+            {
+                Some(Message::Offer(offer)) => FromLink::Offer(Box::new(offer.try_into().map_err(invalid)?)),
+                Some(Message::Snapshot(snapshot)) => FromLink::Snapshot(read_snapshot(snapshot)),
+                Some(Message::Progress(progress)) => FromLink::Progress(read_progress(progress).map_err(invalid)?),
+                Some(Message::Report(report)) => self.read_report(report, &session.bes).await?,
+                Some(Message::Hello(_)) | None => continue,
+            };
+            self.engine.tell(Event::Link(session.clone(), message)).await;
+        }
+    }
+
+    async fn read_report(&self, report: v1::Report, bes: &Name) -> Result<FromLink, Status> {
+        if report.usage_record.len() > MAX_RECORD_BYTES {
+            return Err(Status::invalid_argument(format!("a usage record may have at most {MAX_RECORD_BYTES} bytes")));
+        }
+        let mut usage: UsageRecord = self.verifier.statement(&report.usage_record).await?;
+        if usage.bes != *bes {
+            return Err(Status::permission_denied("the usage record is another BES's"));
+        }
+        usage.batch_job = usage.batch_job.map(storable);
+        let results = report.results.unwrap_or_default();
+        if results.files.len() > limits::FILES {
+            return Err(Status::invalid_argument(format!("an attempt may leave at most {} files", limits::FILES)));
+        }
+        for file in results.files.iter().chain(&results.stdout).chain(&results.stderr) {
+            StoredFile::try_from(file.clone()).map_err(invalid)?;
+        }
+        let read = Report { usage, exit_code: report.exit_code, message: storable(report.message), results };
+        Ok(FromLink::Report(read.into(), report.usage_record))
+    }
+}
+
+/// Postgres refuses NUL in text, and one refused row would fail everybody's round.
+fn storable(text: String) -> String {
+    text.chars().filter(|c| *c != '\0').take(MAX_TEXT_CHARS).collect()
+}
+
+fn read_snapshot(snapshot: v1::BesSnapshot) -> BesSnapshot {
+    let snapshot = BesSnapshot::from(snapshot);
+    BesSnapshot {
+        closed: snapshot.closed.map(storable),
+        expected_wait: snapshot.expected_wait.min(limits::TIME),
+        ..snapshot
+    }
+}
+
+fn read_progress(progress: v1::Progress) -> Result<Progress, Invalid> {
+    Ok(Progress {
+        attempt: progress.attempt.parse()?,
+        state: progress.state().try_into()?,
+        started_at: progress.started_at.map(gridcoop_proto::time),
+        batch_job: progress.batch_job.map(storable),
+    })
+}
+
+fn read_hello(hello: v1::Hello, bes: &Bes) -> Result<Hello, Invalid> {
+    Ok(Hello {
+        institution: bes.institution.clone(),
+        queues: hello.queues.iter().map(|queue| queue.parse()).collect::<Result<_, _>>()?,
+        offer: required(hello.offer, "offer")?,
+        snapshot: read_snapshot(hello.snapshot.unwrap_or_default()),
+        held: hello.held.into_iter().map(read_progress).collect::<Result<_, _>>()?,
+    })
+}

@@ -1,0 +1,10 @@
+//! The gRPC contracts. Handlers check the caller and translate; the engine decides.
+
+mod beses;
+mod explain;
+mod jobs;
+mod link;
+mod submit;
+
+pub(crate) use self::jobs::Jobs;
+pub(crate) use self::link::Links;

@@ -1,0 +1,157 @@
+//! BESes: their links, their health, and squaring our attempts with theirs when they link again.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use gridcoop_model::{AttemptId, AttemptState, BesOffer, BesSnapshot, Footprint, Name, Outcome, Timestamp};
+
+use super::rows::{Bes, Link};
+use super::{Progress, State};
+
+/// A BES that hands a job back is left alone this long, or the same job would bounce without end.
+const PAUSE_AFTER_WITHDRAWAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Hello {
+    pub institution: Name,
+    pub queues: BTreeSet<Name>,
+    pub offer: BesOffer,
+    pub snapshot: BesSnapshot,
+    pub held: Vec<Progress>,
+}
+
+impl State {
+    pub(crate) fn beses(&self) -> &BTreeMap<Name, Bes> {
+        &self.beses
+    }
+
+    pub(crate) fn snapshot(&self, bes: &Name) -> Option<&BesSnapshot> {
+        self.snapshots.get(bes)
+    }
+
+    pub(crate) fn held_at(&self, bes: &Name) -> (u32, Footprint) {
+        self.occupancy.held(bes)
+    }
+
+    /// BESes that hold attempts of this queue and have no link to it.
+    pub(crate) fn absent(&self) -> impl Iterator<Item = &Name> {
+        self.own_attempts
+            .iter()
+            .filter(|(bes, attempts)| !attempts.is_empty() && !self.snapshots.contains_key(*bes))
+            .map(|(bes, _)| bes)
+    }
+
+    pub(crate) fn put_bes(&mut self, name: Name, bes: Option<Bes>) {
+        match bes {
+            Some(bes) => self.beses.insert(name.clone(), bes),
+            None => self.beses.remove(&name),
+        };
+        self.refresh_fleet(&name);
+    }
+
+    fn refresh_fleet(&mut self, name: &Name) {
+        let Some(bes) = self.beses.get(name) else { return self.fleet.remove(name) };
+        let offers: BTreeMap<_, _> =
+            bes.links.iter().map(|(queue, link)| (queue.clone(), link.offer.clone())).collect();
+        let costs = offers
+            .values()
+            .flat_map(|offer| offer.nodes.iter().map(|kind| self.rules.prices.multiplier(kind.size, &offer.features)));
+        self.fleet.put(gridcoop_scheduler::Bes {
+            name: name.clone(),
+            institution: bes.institution.clone(),
+            cost: costs.max().unwrap_or(gridcoop_model::Factor::ONE),
+            offers,
+            snapshot: self.snapshots.get(name).cloned(),
+            resting_until: bes.resting_until,
+        });
+    }
+
+    fn save_bes(&mut self, name: &Name, bes: Option<Bes>) {
+        if self.beses.get(name) != bes.as_ref() {
+            self.changes.beses.insert(name.clone(), bes.clone());
+            self.put_bes(name.clone(), bes);
+        }
+    }
+
+    fn change_bes(&mut self, name: &Name, change: impl FnOnce(&mut Bes)) {
+        if let Some(mut bes) = self.beses.get(name).cloned() {
+            change(&mut bes);
+            self.save_bes(name, Some(bes));
+        }
+    }
+
+    pub(crate) fn set_snapshot(&mut self, name: &Name, snapshot: BesSnapshot) {
+        self.snapshots.insert(name.clone(), snapshot);
+        self.refresh_fleet(name);
+    }
+
+    pub(crate) fn set_offer(&mut self, name: &Name, offer: BesOffer) {
+        let queue = self.rules.queue.name.clone();
+        self.change_bes(name, |bes| drop(bes.links.insert(queue, Link { offer, open: true })));
+    }
+
+    pub(crate) fn close_link(&mut self, name: &Name) {
+        self.snapshots.remove(name);
+        self.refresh_fleet(name);
+        let queue = self.rules.queue.name.clone();
+        self.change_bes(name, |bes| bes.links.get_mut(&queue).into_iter().for_each(|link| link.open = false));
+    }
+
+    pub(crate) fn forget_bes(&mut self, name: &Name) {
+        self.save_bes(name, None);
+    }
+
+    /// Gives the attempts whose assignment never arrived, and must be sent again.
+    pub(crate) fn open_link(&mut self, name: &Name, hello: Hello, now: Timestamp) -> Vec<AttemptId> {
+        let Hello { institution, queues, offer, snapshot, held } = hello;
+        let fresh = Bes { institution, faults_in_a_row: 0, resting_until: None, links: BTreeMap::new() };
+        let mut bes = self.beses.get(name).cloned().unwrap_or(fresh);
+        bes.links.retain(|queue, _| queues.contains(queue));
+        bes.links.insert(self.rules.queue.name.clone(), Link { offer, open: true });
+        self.save_bes(name, Some(bes));
+        self.set_snapshot(name, snapshot);
+
+        let held_ids: HashSet<_> = held.iter().map(|progress| progress.attempt).collect();
+        held.into_iter().for_each(|progress| self.progress(name, progress, now));
+        let ours =
+            self.attempts.values().filter(|attempt| attempt.bes == *name && attempt.queue == self.rules.queue.name);
+        let mut resend = Vec::new();
+        for id in ours.map(|attempt| attempt.id).collect::<BTreeSet<_>>() {
+            let Some(attempt) = self.attempts.get(&id).cloned() else { continue };
+            let (member, wanted) = (attempt.member, !attempt.stop && !attempt.lost);
+            if held_ids.contains(&id) {
+                self.stops.extend(attempt.stop.then(|| (name.clone(), id)));
+            } else if attempt.state == AttemptState::Staging && wanted {
+                resend.push(id);
+            } else {
+                let (outcome, cause) = match attempt.state {
+                    AttemptState::Staging => (Outcome::Withdrawn, "it never reached its BES"),
+                    _ => (Outcome::SiteFault, "its BES came back without it"),
+                };
+                self.end_unreported(attempt, outcome, cause, now);
+                match self.members.get(&member).cloned() {
+                    Some(_) if wanted => self.retry_after_fault(member, name, cause, now),
+                    Some(member) => self.settle(member, now),
+                    None => {}
+                }
+            }
+        }
+        resend
+    }
+
+    /// Rests a BES that fails job after job.
+    pub(super) fn note_outcome(&mut self, name: &Name, outcome: Outcome, now: Timestamp) {
+        let (rest_after, rest) = (self.rules.limits.rest_after, self.rules.limits.rest.0);
+        self.change_bes(name, |bes| match outcome {
+            Outcome::Succeeded | Outcome::Failed => bes.faults_in_a_row = 0,
+            Outcome::SiteFault => {
+                bes.faults_in_a_row += 1;
+                if bes.faults_in_a_row >= rest_after {
+                    bes.resting_until = Some(now + rest);
+                }
+            }
+            Outcome::Withdrawn => bes.resting_until = bes.resting_until.max(Some(now + PAUSE_AFTER_WITHDRAWAL)),
+            Outcome::Cancelled | Outcome::Refused => {}
+        });
+    }
+}

@@ -1,0 +1,232 @@
+//! Everything unfinished, in memory, and the decisions that change it. No I/O and no clock.
+//!
+//! Rows arrive through `put_*`, whether they were read from the database or just decided, and that keeps the
+//! scheduler's indices right. A decision calls `save_*`, which also notes the row for the round to write.
+
+mod attempts;
+mod beses;
+mod jobs;
+mod members;
+mod placing;
+pub(crate) mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use gridcoop_model::{AttemptId, AttemptState, BesSnapshot, JobId, JobState, MemberId, Name, Prices, Queue};
+use gridcoop_scheduler::{Backlog, Fleet, Live, Occupancy, Shape, Waiting, WaitingId};
+use gridcoop_service_kit::config::GridqueueConfig;
+
+pub(crate) use self::attempts::{Progress, Report};
+pub(crate) use self::beses::Hello;
+pub(crate) use self::placing::Surroundings;
+use self::rows::{Attempt, Bes, Job, Member};
+
+/// Past this many, shapes that are no longer in use are dropped by starting afresh.
+const MAX_SHARED_SHAPES: usize = 10_000;
+
+/// What the configuration says.
+#[derive(Debug, Clone)]
+pub(crate) struct Rules {
+    /// The queue that this process decides for.
+    pub queue: Queue,
+    /// In rank order.
+    pub queues: Vec<Queue>,
+    pub prices: Prices,
+    pub limits: GridqueueConfig,
+}
+
+/// The rows that a round has changed.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    pub jobs: BTreeMap<JobId, Job>,
+    pub members: BTreeMap<MemberId, Member>,
+    pub attempts: BTreeMap<AttemptId, Attempt>,
+    /// `None` for one that is forgotten.
+    pub beses: BTreeMap<Name, Option<Bes>>,
+}
+
+impl Changes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.members.is_empty() && self.attempts.is_empty() && self.beses.is_empty()
+    }
+}
+
+pub(crate) struct State {
+    pub rules: Arc<Rules>,
+    jobs: BTreeMap<JobId, Job>,
+    members: BTreeMap<MemberId, Member>,
+    attempts: HashMap<AttemptId, Attempt>,
+    attempts_by_member: BTreeSet<(MemberId, AttemptId)>,
+    /// This queue's attempts that are not lost, by BES.
+    own_attempts: HashMap<Name, BTreeSet<AttemptId>>,
+    beses: BTreeMap<Name, Bes>,
+    /// Of the BESes linked to this process. They are never stored.
+    snapshots: BTreeMap<Name, BesSnapshot>,
+    shapes: HashSet<Arc<Shape>>,
+    backlog: Backlog,
+    occupancy: Occupancy,
+    fleet: Fleet,
+    changes: Changes,
+    /// Attempts that a BES must be told to stop.
+    stops: Vec<(Name, AttemptId)>,
+}
+
+impl State {
+    pub(crate) fn new(rules: Arc<Rules>) -> Self {
+        Self {
+            rules,
+            jobs: BTreeMap::new(),
+            members: BTreeMap::new(),
+            attempts: HashMap::new(),
+            attempts_by_member: BTreeSet::new(),
+            own_attempts: HashMap::new(),
+            beses: BTreeMap::new(),
+            snapshots: BTreeMap::new(),
+            shapes: HashSet::new(),
+            backlog: Backlog::default(),
+            occupancy: Occupancy::default(),
+            fleet: Fleet::default(),
+            changes: Changes::default(),
+            stops: Vec::new(),
+        }
+    }
+
+    /// Drops every row, before all are read again.
+    pub(crate) fn forget_rows(&mut self) {
+        *self = Self { snapshots: std::mem::take(&mut self.snapshots), ..Self::new(self.rules.clone()) };
+    }
+
+    pub(crate) fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub(crate) fn take_stops(&mut self) -> Vec<(Name, AttemptId)> {
+        std::mem::take(&mut self.stops)
+    }
+
+    pub(crate) fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id)
+    }
+
+    pub(crate) fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
+        self.attempts.get(&id)
+    }
+
+    pub(crate) fn has_waiting(&self) -> bool {
+        self.backlog.has_waiting(&self.rules.queue.name)
+    }
+
+    pub(crate) fn put_job(&mut self, mut job: Job) {
+        let id = WaitingId { job: job.id, member: None };
+        if job.tally.finished_at.is_some() {
+            self.backlog.remove(id);
+            self.jobs.remove(&job.id);
+            return;
+        }
+        job.shape = self.shared(job.shape);
+        match job.startable() {
+            0 => self.backlog.remove(id),
+            count => {
+                let (queue, shape) = (job.queue.clone(), job.shape.clone());
+                self.backlog.put(Waiting { id, queue, shape, count, input: job.input, since: job.submitted_at });
+            }
+        }
+        let shape = job.shape.clone();
+        if self.jobs.insert(job.id, job).is_some_and(|before| before.shape != shape) {
+            self.members_of(id.job).into_iter().for_each(|member| self.put_member(member));
+        }
+    }
+
+    /// Its job must have been put first.
+    pub(crate) fn put_member(&mut self, member: Member) {
+        let id = WaitingId { job: member.id.job, member: Some(member.id.index) };
+        match self.jobs.get(&member.id.job).filter(|_| member.state == JobState::Waiting) {
+            Some(job) => {
+                let (queue, shape) = (job.queue.clone(), job.shape_avoiding(&member.avoid));
+                self.backlog.put(Waiting { id, queue, shape, count: 1, input: job.input, since: member.waiting_since });
+            }
+            None => self.backlog.remove(id),
+        }
+        if member.state.is_final() {
+            self.members.remove(&member.id);
+        } else {
+            self.members.insert(member.id, member);
+        }
+    }
+
+    pub(crate) fn put_attempt(&mut self, attempt: Attempt) {
+        let Attempt { id, member, .. } = attempt;
+        let ended = attempt.state == AttemptState::Ended;
+        if ended || attempt.lost {
+            self.occupancy.remove(id);
+            self.own_attempts.get_mut(&attempt.bes).map(|attempts| attempts.remove(&id));
+        } else {
+            let start = attempt.started_at.unwrap_or(attempt.assigned_at + attempt.lead);
+            self.occupancy.put(Live {
+                attempt: id,
+                bes: attempt.bes.clone(),
+                queue: attempt.queue.clone(),
+                footprint: attempt.footprint,
+                running: attempt.state == AttemptState::Running,
+                expected_end: start + attempt.run,
+                latest_end: start + attempt.longest,
+            });
+            if attempt.queue == self.rules.queue.name {
+                self.own_attempts.entry(attempt.bes.clone()).or_default().insert(id);
+                if attempt.stop && !self.attempts.get(&id).is_some_and(|before| before.stop) {
+                    self.stops.push((attempt.bes.clone(), id));
+                }
+            }
+        }
+        if ended {
+            self.attempts_by_member.remove(&(member, id));
+            self.attempts.remove(&id);
+        } else {
+            self.attempts_by_member.insert((member, id));
+            self.attempts.insert(id, attempt);
+        }
+    }
+
+    fn save_job(&mut self, job: Job) {
+        self.changes.jobs.insert(job.id, job.clone());
+        self.put_job(job);
+    }
+
+    fn save_member(&mut self, member: Member) {
+        self.changes.members.insert(member.id, member.clone());
+        self.put_member(member);
+    }
+
+    fn save_attempt(&mut self, attempt: Attempt) {
+        self.changes.attempts.insert(attempt.id, attempt.clone());
+        self.put_attempt(attempt);
+    }
+
+    /// Copies of a job's dispatched, unfinished members.
+    fn members_of(&self, job: JobId) -> Vec<Member> {
+        self.members
+            .range(MemberId { job, index: 0 }..=MemberId { job, index: u32::MAX })
+            .map(|(_, member)| member.clone())
+            .collect()
+    }
+
+    /// Copies of a member's attempts that have not ended.
+    fn attempts_of(&self, member: MemberId) -> Vec<Attempt> {
+        let all = (member, AttemptId(uuid::Uuid::nil()))..=(member, AttemptId(uuid::Uuid::max()));
+        self.attempts_by_member.range(all).map(|(_, id)| self.attempts[id].clone()).collect()
+    }
+
+    fn shared(&mut self, shape: Arc<Shape>) -> Arc<Shape> {
+        if let Some(known) = self.shapes.get(&shape) {
+            return known.clone();
+        }
+        if self.shapes.len() >= MAX_SHARED_SHAPES {
+            self.shapes.clear();
+        }
+        self.shapes.insert(shape.clone());
+        shape
+    }
+}

@@ -1,0 +1,105 @@
+//! Asking the scheduler, and turning its placements into attempts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gridcoop_model::{AttemptId, AttemptState, Bandwidth, JobRef, JobState, MemberId, Name, Queue, Timestamp};
+use gridcoop_scheduler::{Explanation, Placement, Plan, Round, WaitingId};
+
+use super::State;
+use super::rows::{Attempt, Member};
+
+/// Keeps one round's transaction short. The scheduler asks for another round at once.
+const PLACEMENTS_A_ROUND: usize = 1000;
+
+/// What a plan depends on besides jobs and BESes.
+#[derive(Debug, Default)]
+pub(crate) struct Surroundings {
+    pub bandwidths: BTreeMap<Name, Bandwidth>,
+    /// The queues whose lease is held. The others hold nothing back.
+    pub serving: BTreeSet<Name>,
+}
+
+impl State {
+    /// Runs `ask` on a round of the serving queues, in rank order down to `last`.
+    fn with_round<T>(&self, last: &Name, around: &Surroundings, now: Timestamp, ask: impl FnOnce(&Round) -> T) -> T {
+        let above = self
+            .rules
+            .queues
+            .iter()
+            .take_while(|queue| queue.name != *last)
+            .filter(|queue| around.serving.contains(&queue.name));
+        let queues: Vec<Queue> =
+            above.chain(self.rules.queues.iter().find(|queue| queue.name == *last)).cloned().collect();
+        let Self { backlog, occupancy, fleet, .. } = self;
+        ask(&Round {
+            queues: &queues,
+            backlog,
+            occupancy,
+            fleet,
+            bandwidths: &around.bandwidths,
+            now,
+            limit: PLACEMENTS_A_ROUND,
+        })
+    }
+
+    /// This queue's placements. What higher queues would take is left for their own processes.
+    pub(crate) fn plan(&self, around: &Surroundings, now: Timestamp) -> Plan {
+        let own = &self.rules.queue.name;
+        let mut plan = self.with_round(own, around, now, gridcoop_scheduler::plan);
+        plan.placements.retain(|placement| placement.queue == *own);
+        plan
+    }
+
+    /// Why a job or member waits. `None` if it does not, or if only its array's limit holds it back.
+    pub(crate) fn explain(&self, id: JobRef, around: &Surroundings, now: Timestamp) -> Option<Explanation> {
+        let job = self.jobs.get(&id.job)?;
+        let member = match id.member {
+            Some(index) => self.members.contains_key(&MemberId { job: id.job, index }).then_some(index),
+            None => self
+                .members_of(id.job)
+                .iter()
+                .find(|member| member.state == JobState::Waiting)
+                .map(|member| member.id.index),
+        };
+        self.with_round(&job.queue, around, now, |round| {
+            gridcoop_scheduler::explain(round, WaitingId { job: id.job, member })
+        })
+    }
+
+    pub(crate) fn dispatch(&mut self, placement: &Placement, id: AttemptId, now: Timestamp) -> Attempt {
+        let mut job = self.jobs[&placement.id.job].clone();
+        let mut member = match placement.id.member {
+            Some(index) => self.members[&MemberId { job: job.id, index }].clone(),
+            None => {
+                let index = job.take_next();
+                Member::new(&job, index)
+            }
+        };
+        member.attempts += 1;
+        job.tally.attempts += 1;
+        let attempt = Attempt {
+            id,
+            member: member.id,
+            number: member.attempts,
+            queue: job.queue.clone(),
+            bes: placement.bes.clone(),
+            footprint: job.shape.resources.footprint(),
+            lead: placement.wait + placement.transfer,
+            run: placement.run,
+            longest: job.shape.resources.time_limit() + self.rules.limits.grace.0,
+            assigned_at: now,
+            state: AttemptState::Staging,
+            stop: false,
+            lost: false,
+            batch_job: None,
+            queued_at: None,
+            started_at: None,
+            lost_at: None,
+            ending: None,
+        };
+        self.save_job(job);
+        self.save_attempt(attempt.clone());
+        self.settle(member, now);
+        attempt
+    }
+}

@@ -1,0 +1,122 @@
+//! Drives the state as rounds do, with no database.
+
+mod protocol;
+mod random;
+
+use gridcoop_model::{BesOffer, Cores, Footprint, JobRef, JobSpec, NodeKind, Outcome, Owner, Timestamp, UsageRecord};
+
+use super::attempts::Judgement;
+use super::*;
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+struct Bench {
+    state: State,
+    now: Timestamp,
+    next: u64,
+    /// Every row as the database would have it.
+    stored: Changes,
+}
+
+impl Bench {
+    /// One-node BESes, linked, with these numbers of cores.
+    fn with(beses: &[(&str, u32)]) -> Self {
+        let queues = Queue::standard();
+        let rules =
+            Rules { queue: queues[1].clone(), queues, prices: Prices::default(), limits: GridqueueConfig::default() };
+        let mut bench =
+            Self { state: State::new(rules.into()), now: Timestamp(1), next: 0, stored: Changes::default() };
+        for (bes, cores) in beses {
+            bench.link(bes, *cores, &[]);
+        }
+        bench
+    }
+
+    fn link(&mut self, bes: &str, cores: u32, held: &[(AttemptId, AttemptState)]) -> Vec<AttemptId> {
+        let size = Footprint { cores: Cores(cores), ..Footprint::default() };
+        let hello = Hello {
+            institution: name("north"),
+            queues: [name("regular")].into(),
+            offer: BesOffer { nodes: vec![NodeKind { count: 1, size }], ..BesOffer::default() },
+            snapshot: BesSnapshot { usable: size, ..BesSnapshot::default() },
+            held: held
+                .iter()
+                .map(|&(attempt, state)| Progress { attempt, state, batch_job: None, started_at: None })
+                .collect(),
+        };
+        self.state.open_link(&name(bes), hello, self.now)
+    }
+
+    fn go_away(&mut self, bes: &str) {
+        self.state.close_link(&name(bes));
+        self.state.lose(&name(bes), self.now);
+    }
+
+    fn submit(&mut self, spec: JobSpec) -> JobId {
+        self.next += 1;
+        let owner = Owner { user: name("user"), institution: name("north") };
+        self.state.submit(JobId(self.next), &name("regular"), owner, &spec, self.now).unwrap();
+        JobId(self.next)
+    }
+
+    fn place(&mut self) -> Vec<Attempt> {
+        self.now = self.now + std::time::Duration::from_secs(2);
+        let plan = self.state.plan(&Surroundings::default(), self.now);
+        let dispatch = |placement| {
+            self.next += 1;
+            self.state.dispatch(placement, AttemptId(uuid::Uuid::from_u128(self.next.into())), self.now)
+        };
+        plan.placements.iter().map(dispatch).collect()
+    }
+
+    fn place_one(&mut self) -> Attempt {
+        let [attempt] = self.place().try_into().unwrap();
+        attempt
+    }
+
+    fn start(&mut self, attempt: &Attempt) {
+        let progress =
+            Progress { attempt: attempt.id, state: AttemptState::Running, batch_job: None, started_at: None };
+        self.state.progress(&attempt.bes, progress, self.now);
+    }
+
+    fn report(&mut self, attempt: &Attempt, outcome: Outcome) -> Option<Judgement> {
+        let started_at = (!matches!(outcome, Outcome::Withdrawn | Outcome::Refused)).then_some(self.now);
+        let usage = UsageRecord {
+            attempt: attempt.id,
+            bes: attempt.bes.clone(),
+            outcome,
+            started_at,
+            ended_at: self.now,
+            batch_job: None,
+        };
+        self.state.report(
+            &attempt.bes,
+            Report { usage, exit_code: None, message: "cause".into(), results: Default::default() },
+            self.now,
+        )
+    }
+
+    fn cancel(&mut self, job: JobId, member: Option<u32>) -> bool {
+        self.state.cancel(JobRef { job, member }, self.now)
+    }
+
+    fn commit(&mut self) -> &Changes {
+        let Changes { jobs, members, attempts, beses } = self.state.take_changes();
+        self.stored.jobs.extend(jobs);
+        self.stored.members.extend(members);
+        self.stored.attempts.extend(attempts);
+        self.stored.beses.extend(beses);
+        &self.stored
+    }
+
+    fn member(&mut self, job: JobId, index: u32) -> Member {
+        self.commit().members[&MemberId { job, index }].clone()
+    }
+}
+
+fn array(indices: &str) -> JobSpec {
+    JobSpec { array: Some(indices.parse().unwrap()), ..JobSpec::default() }
+}
