@@ -113,7 +113,8 @@ async fn add_entries(transaction: &mut PgConnection, entries: &[(Entry, &Evidenc
                 AS given (number, document, previous_hash, hash, assignment, usage_record, verdict)
         ), add_entries AS (
             INSERT INTO entries (number, kind, posted_at, document, previous_hash, hash)
-            SELECT number, says ->> 'kind', 'epoch'::timestamptz + (says -> 'posted_at')::bigint * interval '1 microsecond',
+            SELECT number, says ->> 'kind',
+                'epoch'::timestamptz + (says -> 'posted_at')::bigint * interval '1 microsecond',
                 document, previous_hash, hash
             FROM batch
         ), add_postings AS (
@@ -123,7 +124,8 @@ async fn add_entries(transaction: &mut PgConnection, entries: &[(Entry, &Evidenc
         ), add_usage AS (
             INSERT INTO usage
             SELECT charge.* FROM batch, jsonb_populate_record(NULL::usage,
-                says -> 'usage' || jsonb_build_object('entry', number, 'user_name', says -> 'usage' -> 'user')) AS charge
+                says -> 'usage' || jsonb_build_object('entry', number, 'user_name', says -> 'usage' -> 'user')
+            ) AS charge
         )
         INSERT INTO evidence (entry, assignment, usage_record, verdict)
         SELECT number, assignment, usage_record, verdict FROM batch";

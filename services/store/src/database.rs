@@ -80,7 +80,8 @@ impl Database {
     pub(crate) async fn read_log(&self, log: LogId, offset: u64) -> Result<Option<(Name, Vec<u8>)>> {
         // No stored chunk is longer than $4, so the next one always ends in range.
         let sql = "SELECT user_name, (
-                       SELECT string_agg(substr(data, greatest($3 - ends_at + length(data), 0)::int + 1), '' ORDER BY ends_at)
+                       SELECT string_agg(substr(data, greatest($3 - ends_at + length(data), 0)::int + 1), ''
+                                         ORDER BY ends_at)
                        FROM log_chunks WHERE attempt = $1 AND stream = $2 AND ends_at > $3 AND ends_at <= $3 + $4
                    ) AS data
                    FROM logs WHERE attempt = $1 AND closed_at IS NULL";
