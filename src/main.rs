@@ -53,11 +53,13 @@ fn main() -> ExitCode {
         return gridcoop_runner::main(words.collect());
     }
     run(Arguments::parse()).unwrap_or_else(|error| {
-        cli::tell(format_args!("{error:#}"));
-        let refused = error.downcast_ref::<Refused>().is_some()
-            || error.chain().any(|cause| cause.is::<Refused>())
-            || matches!(error.downcast_ref(), Some(gridcoop_client::Error::Refused(_)));
-        ExitCode::from(if refused { 2 } else { 1 })
+        if error.is::<Refused>() || matches!(error.downcast_ref(), Some(gridcoop_client::Error::Refused(_))) {
+            // With no prefix, so that editors can follow FILE:LINE.
+            cli::tell(format_args!("{error:#}"));
+            return ExitCode::from(2);
+        }
+        cli::complain(format_args!("{error:#}"));
+        ExitCode::FAILURE
     })
 }
 

@@ -1,22 +1,157 @@
 //! The client's commands: arguments in, text out.
 
-use std::process::ExitCode;
+mod account;
+mod cancel;
+mod capacity;
+mod check;
+mod explain;
+mod fetch;
+mod job;
+mod ledger;
+mod logs;
+mod options;
+mod output;
+mod people;
+mod progress;
+mod run;
+mod status;
+mod submit;
+mod table;
+mod wait;
+mod words;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
 use gridcoop_client::{Client, Home};
+use gridcoop_model::JobRef;
+pub(crate) use output::{complain, tell};
+
+use self::options::JobOptions;
+
+/// How long a command that waits for a job also waits for a service to come back.
+const WAITING_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Submit a job, show its output, fetch its results and exit with its status
+    ///
+    /// Ctrl-C cancels the job. With --json, all the job's output goes to stderr, and its final status to stdout.
+    #[command(override_usage = options::usage("run"), after_help = options::RUN_EXAMPLES)]
+    Run(Box<JobOptions>),
+    /// Submit a job and print its number
+    #[command(override_usage = options::usage("submit"), after_help = options::SUBMIT_EXAMPLES)]
+    Submit(Box<JobOptions>),
+    /// Show what a job file would run, without contacting the co-operative
+    #[command(override_usage = options::usage("check"))]
+    Check(Box<JobOptions>),
+    /// List your jobs, or show one in detail
+    Status {
+        /// A job's number, such as 17, or 17.3 for a member of an array
+        id: Option<JobRef>,
+        /// List every user's jobs (staff)
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
+    /// Wait for jobs to end, and exit with 0 only if all succeeded
+    Wait {
+        /// Jobs' numbers, such as 17, or 17.3 for a member of an array
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<JobRef>,
+    },
+    /// Print a job's standard output
+    ///
+    /// For a whole array, the members' output comes one after another, in order of index.
+    Logs {
+        /// A job's number, such as 17, or 17.3 for a member of an array
+        id: JobRef,
+        /// Wait for the job to start, and keep printing until it ends
+        #[arg(short, long)]
+        follow: bool,
+        /// Print its standard error instead
+        #[arg(long)]
+        stderr: bool,
+    },
+    /// Download a job's output files
+    ///
+    /// For a whole array, outputs with {task} in their path go straight into DIR, and the others under DIR/ID.N/.
+    /// Files of the same name are replaced.
+    Fetch {
+        /// A job's number, such as 17, or 17.3 for a member of an array
+        id: JobRef,
+        /// Where to put them [default: the job file's targets, or else the current folder]
+        dir: Option<PathBuf>,
+    },
+    /// Stop jobs, whether they wait or run
+    Cancel {
+        /// Jobs' numbers, such as 17, or 17.3 for a member of an array
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<JobRef>,
+    },
+    /// Explain why a job waits, or why it went where it did
+    Why {
+        /// A job's number, such as 17, or 17.3 for a member of an array
+        id: JobRef,
+    },
+    /// List everything that has happened to a job
+    History {
+        /// A job's number, such as 17, or 17.3 for a member of an array
+        id: JobRef,
+    },
+    /// Sign in to a co-operative
+    Login(account::Login),
     /// End your session, and remove its credentials from this machine
     Logout,
+    /// Show who you are signed in as, and where
+    Whoami,
+    /// The places where jobs run: a BES is one partition of one cluster
+    #[command(subcommand)]
+    Bes(capacity::BesCommand),
+    /// The qualities of service, and their prices
+    #[command(subcommand)]
+    Queue(capacity::QueueCommand),
+    /// What jobs cost, and what institutions owe each other
+    #[command(subcommand)]
+    Ledger(ledger::Command),
+    /// People's accounts (staff)
+    #[command(subcommand)]
+    User(people::UserCommand),
+    /// The co-operative's institutions
+    #[command(subcommand)]
+    Institution(people::InstitutionCommand),
 }
 
-pub(crate) fn tell(message: impl std::fmt::Display) {
-    eprintln!("{message}");
-}
-
-pub(crate) async fn run(command: Command, _json: bool) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
     match command {
-        Command::Logout => Client::open(&Home::from_env())?.sign_out().await?,
+        Command::Run(options) => return run::run(*options, json).await,
+        Command::Wait { ids } => return wait::wait(&patient_client()?, &ids, json).await,
+        Command::Cancel { ids } => return cancel::cancel(&client()?, &ids, json).await,
+        Command::Submit(options) => submit::submit(*options, json).await,
+        Command::Check(options) => check::check(*options, json),
+        Command::Status { id: Some(id), .. } => status::show(&client()?, id, json).await,
+        Command::Status { id: None, all } => status::list(&client()?, all, json).await,
+        Command::Logs { id, follow, stderr } => logs::logs(id, follow, stderr, json).await,
+        Command::Fetch { id, dir } => fetch::fetch(&client()?, id, dir.as_deref(), json).await,
+        Command::Why { id } => explain::why(&client()?, id, json).await,
+        Command::History { id } => explain::history(&client()?, id, json).await,
+        Command::Login(login) => account::login(login, json).await,
+        Command::Logout => account::logout().await,
+        Command::Whoami => account::whoami(&client()?, json).await,
+        Command::Bes(command) => capacity::bes(&client()?, command, json).await,
+        Command::Queue(command) => capacity::queue(&client()?, command, json).await,
+        Command::Ledger(command) => ledger::run(&client()?, command, json).await,
+        Command::User(command) => people::user(&client()?, command, json).await,
+        Command::Institution(command) => people::institution(&client()?, command, json).await,
     }
-    Ok(ExitCode::SUCCESS)
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn client() -> Result<Client> {
+    Ok(Client::open(&Home::from_env())?.on_retry(|message| complain(message)))
+}
+
+fn patient_client() -> Result<Client> {
+    Ok(client()?.with_patience(WAITING_PATIENCE))
 }

@@ -1,15 +1,15 @@
 //! Reading stored files and live logs from the store.
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future};
 use gridcoop_model::{AttemptId, StoredFile};
 use gridcoop_proto::v1;
 use gridcoop_service_kit::connection::Connection;
-use tonic::{Response, Status, Streaming};
+use tonic::{Code, Response, Status, Streaming};
 
 use crate::resume::Resumable;
 use crate::services::store;
-use crate::{Client, Items, LogStream};
+use crate::{Client, Error, Items, LogStream};
 
 impl Client {
     /// Makes no call if there is nothing from `offset` on.
@@ -32,7 +32,10 @@ impl Client {
             LogStream::Stderr => v1::LogStream::Stderr,
         };
         let request = v1::ReadLogRequest { attempt: attempt.to_string(), stream: stream.into(), offset, follow };
-        self.resume(request).map_ok(|chunk| chunk.data).boxed()
+        // The store has no log for an attempt that has written nothing yet, or that has ended.
+        let exists =
+            |chunk: &Result<_, _>| future::ready(!matches!(chunk, Err(Error::Service { code: Code::NotFound, .. })));
+        self.resume(request).take_while(exists).map_ok(|chunk| chunk.data).boxed()
     }
 }
 

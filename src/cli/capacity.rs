@@ -1,0 +1,124 @@
+//! What there is to run on: BESes and queues.
+
+use anyhow::Result;
+use gridcoop_client::Client;
+use gridcoop_model::{Bandwidth, Bytes, Name};
+use gridcoop_proto::duration;
+use gridcoop_proto::v1::Footprint;
+use gridcoop_proto::v1::list_beses_response::Bes;
+use gridcoop_proto::v1::list_queues_response::Queue;
+use serde_json::{Value, json};
+
+use super::output::{confirm, plain, say, say_json};
+use super::table::Table;
+use super::words::{length, or_dash};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum BesCommand {
+    /// List the BESes, with their size and what is free now
+    List,
+    /// Forget an offline BES, so that jobs which only it could run are refused (staff)
+    ///
+    /// It is back as soon as it connects again.
+    Forget {
+        /// As "coop bes list" shows it
+        name: Name,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum QueueCommand {
+    /// List the queues, in the order in which they are served
+    List,
+}
+
+pub(super) async fn bes(client: &Client, command: BesCommand, json: bool) -> Result<()> {
+    match command {
+        BesCommand::List if json => say_json(&client.beses().await?.iter().map(bes_json).collect::<Value>()),
+        BesCommand::List => list_beses(&client.beses().await?),
+        BesCommand::Forget { name } => {
+            client.forget_bes(&name).await?;
+            confirm(json, &json!({"name": name}), format_args!("Forgot {name}."))
+        }
+    }
+}
+
+fn list_beses(beses: &[Bes]) -> Result<()> {
+    let mut table = Table::new(&[
+        "BES",
+        "INSTITUTION",
+        "BACKEND",
+        "STATE",
+        ">CORES",
+        ">FREE",
+        ">JOBS",
+        ">MEMORY",
+        ">GPUS",
+        ">MAX TIME",
+        ">BANDWIDTH",
+        "FEATURES",
+    ]);
+    for bes in beses {
+        let capacity = bes.capacity.unwrap_or_default();
+        table.row([
+            bes.name.clone(),
+            bes.institution.clone(),
+            bes.backend.clone(),
+            bes.state.clone(),
+            capacity.cores.to_string(),
+            bes.free.unwrap_or_default().cores.to_string(),
+            bes.jobs.to_string(),
+            Bytes(capacity.memory_bytes).to_string(),
+            capacity.gpus.to_string(),
+            or_dash(bes.max_time.map(duration).map(length)),
+            Bandwidth(bes.bits_per_second).to_string(),
+            or_dash(Some(bes.features.join(","))),
+        ]);
+    }
+    say(table.render())?;
+    for Bes { name, state, detail, admits_caller, .. } in beses {
+        if !detail.is_empty() {
+            say(plain(&format!("{name} is {state}: {detail}")))?;
+        }
+        if !admits_caller {
+            say(plain(&format!("{name} does not take your jobs.")))?;
+        }
+    }
+    Ok(())
+}
+
+fn bes_json(bes: &Bes) -> Value {
+    let amount = |amount: Option<Footprint>| {
+        let Footprint { cores, memory_bytes, gpus } = amount.unwrap_or_default();
+        json!({"cores": cores, "memory_bytes": memory_bytes, "gpus": gpus})
+    };
+    json!({
+        "name": bes.name,
+        "institution": bes.institution,
+        "backend": bes.backend,
+        "state": bes.state,
+        "detail": Some(&bes.detail).filter(|detail| !detail.is_empty()),
+        "capacity": amount(bes.capacity),
+        "held": amount(bes.held),
+        "free": amount(bes.free),
+        "jobs": bes.jobs,
+        "features": bes.features,
+        "queues": bes.queues,
+        "bits_per_second": bes.bits_per_second,
+        "max_time_seconds": bes.max_time.map(|time| time.seconds),
+        "admits_you": bes.admits_caller,
+    })
+}
+
+pub(super) async fn queue(client: &Client, QueueCommand::List: QueueCommand, json: bool) -> Result<()> {
+    let queues = client.queues().await?;
+    if json {
+        let to_json = |Queue { name, rank, price_factor, policy, preemptible }| json!({"name": name, "rank": rank, "price_factor": price_factor, "policy": policy, "preemptible": preemptible});
+        return say_json(&queues.into_iter().map(to_json).collect::<Value>());
+    }
+    let mut table = Table::new(&["QUEUE", ">PRICE FACTOR", "POLICY", "PREEMPTIBLE"]);
+    for Queue { name, price_factor, policy, preemptible, .. } in queues {
+        table.row([name, price_factor.to_string(), policy, if preemptible { "yes" } else { "no" }.into()]);
+    }
+    say(table.render())
+}

@@ -1,0 +1,89 @@
+//! Why a job is where it is, and how it got there.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use gridcoop_client::Client;
+use gridcoop_model::{JobRef, JobState};
+use gridcoop_proto::v1::explain_response::Candidate;
+use gridcoop_proto::v1::get_history_response::Event;
+use gridcoop_proto::{duration, time};
+use serde_json::{Value, json};
+
+use super::output::{plain, say, say_json, say_json_list};
+use super::table::Table;
+use super::words::{json_id, json_time, length, local_time, or_dash};
+
+pub(super) async fn why(client: &Client, id: JobRef, json: bool) -> Result<()> {
+    let answer = client.explain(id).await?;
+    let state = JobState::try_from(answer.state())?;
+    let policy = Some(answer.policy).filter(|policy| !policy.is_empty());
+    if json {
+        let candidates: Value = answer.candidates.iter().map(candidate_json).collect();
+        let (id, summary) = (json_id(id), answer.summary);
+        return say_json(
+            &json!({"id": id, "state": state, "summary": summary, "policy": policy, "candidates": candidates}),
+        );
+    }
+    say(format_args!("Job {id} ({state}): {}", plain(&answer.summary)))?;
+    if answer.candidates.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(&["", "BES", ">WAIT", ">TRANSFER", ">RUN", ">FINISH", "REASON"]);
+    for candidate in answer.candidates {
+        let times = times(&candidate).map(|time| or_dash(time.map(length)));
+        let mark = if candidate.chosen { "*" } else { "" };
+        table.row([mark.into(), candidate.bes].into_iter().chain(times).chain([candidate.reason]));
+    }
+    say(format_args!("\n{}", table.render()))?;
+    policy.map_or(Ok(()), |policy| say(format_args!("\nTimes are predictions. The policy is {}.", plain(&policy))))
+}
+
+/// The wait, the transfer, the run and their sum.
+fn times(candidate: &Candidate) -> [Option<Duration>; 4] {
+    let [wait, transfer, run] = [candidate.wait, candidate.transfer, candidate.run].map(|time| time.map(duration));
+    [
+        wait,
+        transfer,
+        run,
+        [wait, transfer, run].into_iter().try_fold(Duration::ZERO, |sum, part| sum.checked_add(part?)),
+    ]
+}
+
+fn candidate_json(candidate: &Candidate) -> Value {
+    let [wait, transfer, run, finish] = times(candidate).map(|time| time.map(|time| time.as_secs_f64()));
+    json!({
+        "bes": candidate.bes,
+        "chosen": candidate.chosen,
+        "reason": candidate.reason,
+        "wait_seconds": wait,
+        "transfer_seconds": transfer,
+        "run_seconds": run,
+        "finish_seconds": finish,
+    })
+}
+
+pub(super) async fn history(client: &Client, id: JobRef, json: bool) -> Result<()> {
+    let mut events = client.history(id);
+    if json {
+        return say_json_list(events, event_json).await;
+    }
+    let mut table = Table::new(&["TIME", "JOB", "EVENT", ">ATTEMPT", "BES", "DETAIL"]);
+    while let Some(Event { at, id, kind, bes, attempt, detail }) = events.try_next().await? {
+        let (at, id) = (or_dash(at.map(time).map(local_time)), or_dash(id.map(JobRef::from)));
+        table.row([at, id, kind.replace('_', " "), or_dash(attempt), or_dash(bes), detail]);
+    }
+    say(table.render())
+}
+
+fn event_json(event: &Event) -> Value {
+    json!({
+        "at": json_time(event.at.map(time)),
+        "id": event.id.map(|id| json_id(id.into())),
+        "event": event.kind,
+        "attempt": event.attempt,
+        "bes": event.bes,
+        "detail": event.detail,
+    })
+}

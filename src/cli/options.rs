@@ -1,0 +1,96 @@
+//! The options that describe a job.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::value_parser;
+use gridcoop_jobspec::parse_time_limit;
+use gridcoop_model::{Array, Bytes, JobPath, Name, Queue};
+
+pub(super) const RUN_EXAMPLES: &str = "\
+Examples:
+  coop run -- hostname
+  coop run --cores 4 --input data --output result.csv -- ./analyse.sh data
+  coop run job.jsdl";
+
+pub(super) const SUBMIT_EXAMPLES: &str = "\
+Examples:
+  coop submit job.jsdl --queue low
+  coop submit --time 2h --memory 8G --input model.py -- python3 model.py
+  coop submit --array 1-100%10 --output 'pose_{task}.pdbqt' -- ./dock.sh";
+
+pub(super) fn usage(command: &str) -> String {
+    format!("coop {command} [OPTIONS] FILE [ARGS]...\n       coop {command} [OPTIONS] -- COMMAND [ARGS]...")
+}
+
+#[derive(clap::Args)]
+pub(crate) struct JobOptions {
+    /// A JSDL file. Options override what it says
+    #[arg(required_unless_present = "command")]
+    pub(super) file: Option<PathBuf>,
+    /// More arguments for the file's program. Put -- before any that start with a dash
+    #[arg(value_name = "ARGS", allow_negative_numbers = true)]
+    pub(super) arguments: Vec<String>,
+    /// A program and its arguments, which no shell reads. A relative path, such as ./run.sh, is sent along
+    #[arg(last = true)]
+    pub(super) command: Vec<String>,
+
+    /// The quality of service: high, regular or low (see "coop queue list")
+    #[arg(long, default_value = Queue::DEFAULT)]
+    pub(super) queue: Name,
+    /// What lists call the job [default: the program's name]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+    /// Run a member for each index, such as 1-99, 1,5,7 or 1-99:2%10 (every second one, ten at a time).
+    /// Each finds its index in COOP_TASK_ID
+    #[arg(long, value_name = "INDICES")]
+    pub(super) array: Option<Array>,
+    /// Set an environment variable; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = variable)]
+    pub(super) env: Vec<(String, String)>,
+    /// Submitting again with the same key gives the same job, not a second one
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub(super) key: Option<String>,
+    /// Fail, rather than start again, if a site loses the job after it may have started
+    #[arg(long)]
+    pub(super) no_rerun: bool,
+
+    /// Send a file or folder along; may be repeated. A relative path is kept in the job's folder, and any other
+    /// arrives under its last name
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    pub(super) input: Vec<PathBuf>,
+    /// Bring back a file or folder that the job writes; may be repeated. In an array, {task} is the member's index
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    pub(super) output: Vec<JobPath>,
+
+    /// Cores, in total over all nodes [default: one a node]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Resources")]
+    pub(super) cores: Option<u32>,
+    /// Nodes [default: 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Resources")]
+    pub(super) nodes: Option<u32>,
+    /// Memory in total, such as 500M or 4G [default: what the site gives]
+    #[arg(long, value_name = "SIZE", help_heading = "Resources")]
+    pub(super) memory: Option<Bytes>,
+    /// The time limit, such as 90s or 2h, or as for Slurm: 30 (minutes), 2:00:00, 1-12 [default: 1h]
+    #[arg(long, value_name = "LIMIT", value_parser = parse_time_limit, help_heading = "Resources")]
+    pub(super) time: Option<Duration>,
+    /// GPUs, in total
+    #[arg(long, value_name = "N", help_heading = "Resources")]
+    pub(super) gpus: Option<u32>,
+    /// Run only where this is offered, such as infiniband (see "coop bes list"); may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Resources")]
+    pub(super) feature: Vec<Name>,
+    /// Run only on this BES
+    #[arg(long, value_name = "NAME", help_heading = "Resources")]
+    pub(super) bes: Option<Name>,
+    /// Run only on your own institution's machines
+    #[arg(long, help_heading = "Resources")]
+    pub(super) private: bool,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}

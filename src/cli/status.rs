@@ -1,0 +1,109 @@
+//! How jobs stand.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use gridcoop_client::{Client, JobStatus};
+use gridcoop_model::{JobRef, JobState};
+use gridcoop_service_kit::now;
+use serde_json::{Value, json};
+
+use super::output::{say, say_json, say_json_list, tell};
+use super::table::Table;
+use super::words::{self, json_id, json_time, length, local_time, or_dash};
+
+const JOBS_SHOWN: usize = 100;
+const NAME_WIDTH: usize = 40;
+
+pub(super) async fn list(client: &Client, all_users: bool, json: bool) -> Result<()> {
+    if json {
+        return say_json_list(client.jobs(all_users), status_json).await;
+    }
+    let jobs: Vec<JobStatus> = client.jobs(all_users).take(JOBS_SHOWN + 1).try_collect().await?;
+    if jobs.is_empty() {
+        tell("There are no jobs yet. Try: coop run -- hostname");
+        return Ok(());
+    }
+    let headings = [">ID", "NAME", "USER", "QUEUE", "STATE", "BES", "SUBMITTED", ">TIME", "DETAIL"];
+    let mut table =
+        Table::new(&headings.into_iter().filter(|heading| all_users || *heading != "USER").collect::<Vec<_>>());
+    for job in jobs.iter().take(JOBS_SHOWN) {
+        let detail = match job.exit_code {
+            _ if job.array => words::states(&job.counts),
+            Some(code) if code != 0 => format!("exit status {code}"),
+            _ => String::new(),
+        };
+        let first =
+            [job.id.to_string(), shortened(&job.name)].into_iter().chain(all_users.then(|| job.user.to_string()));
+        let (submitted, time) = (or_dash(job.submitted_at.map(local_time)), or_dash(run_time(job).map(length)));
+        table.row(first.chain([
+            job.queue.to_string(),
+            job.state.to_string(),
+            or_dash(job.bes.as_ref()),
+            submitted,
+            time,
+            detail,
+        ]));
+    }
+    say(table.render())?;
+    if jobs.len() > JOBS_SHOWN {
+        tell(format_args!("These are the newest {JOBS_SHOWN} jobs; --json lists all."));
+    }
+    Ok(())
+}
+
+pub(super) async fn show(client: &Client, id: JobRef, json: bool) -> Result<()> {
+    let (job, spec) = client.job(id).await?;
+    if json {
+        return say_json(&status_json(&job));
+    }
+    let hint = if job.state == JobState::Waiting { format!(" (see \"coop why {id}\")") } else { String::new() };
+    let mut table = Table::of_fields();
+    table.field("Job", [job.id]);
+    table.field("Name", [&job.name]);
+    table.field("State", [format!("{}{hint}", job.state)]);
+    table.field("Members", job.array.then(|| format!("{}: {}", job.counts.total(), words::states(&job.counts))));
+    table.field("Message", &job.message);
+    table.field("Exit status", job.exit_code);
+    table.field("User", [&job.user]);
+    table.field("Queue", [&job.queue]);
+    table.field("BES", &job.bes);
+    table.field("Attempts", [job.attempts]);
+    table.field("Command", [words::command(&spec)]);
+    table.field("Resources", [words::resources(&spec.resources)]);
+    table.field("Submitted", job.submitted_at.map(local_time));
+    table.field("Started", job.started_at.map(local_time));
+    table.field("Finished", job.finished_at.map(local_time));
+    table.field("Time", run_time(&job).map(length));
+    say(table.render())
+}
+
+pub(super) fn status_json(job: &JobStatus) -> Value {
+    json!({
+        "id": json_id(job.id),
+        "name": job.name,
+        "user": job.user,
+        "state": job.state,
+        "queue": job.queue,
+        "bes": job.bes,
+        "exit_code": job.exit_code,
+        "message": job.message,
+        "attempts": job.attempts,
+        "submitted_at": json_time(job.submitted_at),
+        "started_at": json_time(job.started_at),
+        "finished_at": json_time(job.finished_at),
+        "counts": job.counts,
+    })
+}
+
+fn run_time(job: &JobStatus) -> Option<Duration> {
+    Some(job.finished_at.unwrap_or_else(now).since(job.started_at?))
+}
+
+fn shortened(name: &str) -> String {
+    match name.chars().nth(NAME_WIDTH) {
+        Some(_) => name.chars().take(NAME_WIDTH - 1).chain(['…']).collect(),
+        None => name.into(),
+    }
+}

@@ -1,0 +1,78 @@
+//! Times, counts and commands as people read them, and times and numbers as JSON has them.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use gridcoop_model::{Counts, JobRef, JobSpec, Period, Resources, Timestamp};
+use serde_json::Value;
+
+fn instant(time: Timestamp) -> jiff::Timestamp {
+    jiff::Timestamp::from_microsecond(time.0).unwrap_or_default()
+}
+
+/// Always with six decimals, so that the texts sort as the times do.
+pub(super) fn json_time(time: Option<Timestamp>) -> Option<String> {
+    time.map(|time| format!("{:.6}", instant(time)))
+}
+
+/// A number for a job, and text for a member, where a number would confuse 17.1 with 17.10.
+pub(super) fn json_id(id: JobRef) -> Value {
+    if id.member.is_some() { id.to_string().into() } else { id.job.0.into() }
+}
+
+pub(super) fn local_time(time: Timestamp) -> String {
+    instant(time).to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+pub(super) fn length(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds < 9.95 => format!("{}s", (seconds * 10.0).round() / 10.0),
+        seconds => Period::seconds(seconds.round() as u64).to_string(),
+    }
+}
+
+pub(super) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+}
+
+pub(super) fn count(number: impl Display, thing: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {thing}{}", if number == "1" { "" } else { "s" })
+}
+
+pub(super) fn states(counts: &Counts) -> String {
+    counts.iter().map(|(state, members)| format!("{members} {state}")).collect::<Vec<_>>().join(", ")
+}
+
+/// As a shell would take it.
+pub(super) fn command(spec: &JobSpec) -> String {
+    let words = std::iter::once(&spec.executable).chain(&spec.arguments).map(String::as_str);
+    shlex::Quoter::new().allow_nul(true).join(words).expect("only NUL cannot be quoted")
+}
+
+pub(super) fn resources(resources: &Resources) -> String {
+    let parts = [
+        Some(resources.footprint().cores.to_string()),
+        resources.nodes.map(|nodes| count(nodes, "node")),
+        resources.memory.map(|memory| format!("{memory} of memory")),
+        resources.gpus.map(|gpus| count(gpus, "GPU")),
+        Some(format!("at most {}", length(resources.time_limit()))),
+    ];
+    parts.into_iter().flatten().chain(resources.features.iter().map(ToString::to_string)).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_times_are_rfc_3339_in_utc() {
+        assert_eq!(json_time(Some(Timestamp(86_400_500_000))).unwrap(), "1970-01-02T00:00:00.500000Z");
+    }
+
+    #[test]
+    fn lengths_keep_tenths_only_while_they_are_short() {
+        let lengths = [0, 240, 9_960, 3_661_400].map(|millis| length(Duration::from_millis(millis)));
+        assert_eq!(lengths, ["0s", "0.2s", "10s", "1h 1m 1s"]);
+    }
+}
