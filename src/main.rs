@@ -65,7 +65,9 @@ fn main() -> ExitCode {
 
 fn run(Arguments { json, command }: Arguments) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Local(command) => runtime::Builder::new_multi_thread().enable_all().build()?.block_on(local::run(command, json)),
+        Command::Local(command) => {
+            runtime::Builder::new_multi_thread().enable_all().build()?.block_on(local::run(command, json))
+        }
         Command::Client(command) => {
             let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
             let outcome = runtime.block_on(cli::run(command, json));

@@ -1,6 +1,6 @@
 //! Makes the co-operative's institutions and BESes those of the site file, and sees when they can take jobs.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gridcoop_bes::{BesConfig, SiteFile};
 use gridcoop_client::{Client, Home};
 use gridcoop_model::{Name, Queue};
@@ -44,20 +44,13 @@ pub(super) async fn forget_unlisted(client: &Client, folder: &Folder, site: &Sit
 }
 
 /// What keeps a BES from taking jobs, if anything does.
-pub(super) fn obstacle(bes: &BesConfig, queues: &[Queue], known: &[Bes]) -> Result<Option<String>> {
+pub(super) fn obstacle(bes: &BesConfig, queues: &[Queue], known: &[Bes]) -> Option<String> {
     let Some(known) = known.iter().find(|known| known.name == bes.name.as_str() && known.state != "offline") else {
-        return Ok(Some("has not come online".into()));
+        return Some("has not come online".into());
     };
-    ensure!(
-        known.institution == bes.institution.as_str(),
-        "the BES {} joined for {}, and stays with it; to serve {}, give it another name",
-        bes.name,
-        known.institution,
-        bes.institution
-    );
     if known.state == "closed" {
-        return Ok(Some(format!("takes no jobs ({})", known.detail)));
+        return Some(format!("takes no jobs ({})", known.detail));
     }
     let unlinked = served(bes, queues).find(|queue| !known.queues.iter().any(|linked| linked == queue.as_str()));
-    Ok(unlinked.map(|queue| format!("has not linked to the queue {queue}")))
+    unlinked.map(|queue| format!("has not linked to the queue {queue}"))
 }

@@ -6,6 +6,7 @@ mod answer;
 mod census;
 mod children;
 mod credentials;
+mod demo;
 mod deployment;
 mod down;
 mod folder;
@@ -40,6 +41,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Start three campuses on this machine, run examples across them, show the bill, and stop
+    Demo,
     /// Start a whole co-operative on this machine, and keep it running
     Up(up::Options),
     /// Stop the co-operative that "coop up" started
@@ -71,6 +74,7 @@ pub(crate) struct FolderOption {
 
 pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
     match command {
+        Command::Demo => demo::run(json).await,
         Command::Up(options) => up::run(options, json).await,
         Command::Down(FolderOption { dir }) => down::run(&Folder::at(dir.as_deref())?).await,
         Command::Serve { service, config } => serve::run(&service, &config).await,

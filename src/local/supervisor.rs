@@ -145,7 +145,7 @@ impl Supervisor<'_> {
         for bes in &site.bes {
             let obstacle = async {
                 loop {
-                    let obstacle = membership::obstacle(bes, &config.queues, &client.beses().await?)?;
+                    let obstacle = membership::obstacle(bes, &config.queues, &client.beses().await?);
                     if obstacle.is_none() || !deadline.pause().await {
                         return Ok(obstacle);
                     }

@@ -1,1 +1,154 @@
-//! One trait over the batch systems.
+//! One trait over the batch systems, and one module for each.
+//!
+//! A batch system sees only amounts, a generated name and the runner's command line, never a user's words. This crate
+//! reports what the batch system says; whose fault an ending is, the BES decides.
+
+mod commands;
+mod local;
+mod slurm;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use gridcoop_model::{AttemptId, Footprint, NodeKind, Resources, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use commands::Commands;
+pub use local::Local;
+pub use slurm::Slurm;
+
+#[async_trait]
+pub trait BatchSystem: Send + Sync {
+    /// The partition's nodes and limits, and what is idle.
+    async fn survey(&self) -> Result<Survey, Error>;
+
+    /// Submits once, with requeueing off. Gives the batch system's number for the job.
+    async fn submit(&self, request: &Request) -> Result<String, Refusal>;
+
+    /// Every job with a tag that the batch system still knows, in one call. `known` are the numbers of live ones.
+    async fn poll(&self, known: &[String]) -> Result<Vec<Sighting>, Error>;
+
+    /// A job that has already ended is no error.
+    async fn cancel(&self, jobs: &[String]) -> Result<(), Error>;
+
+    /// Returns when a poll would bring news. Most batch systems cannot tell.
+    async fn news(&self) {
+        std::future::pending().await
+    }
+
+    /// Says that a job has begun to wait for polls, to a batch system that can be asked at no cost.
+    fn expect_news(&self) {}
+}
+
+/// The batch system could not be asked, so nothing is known.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+/// Why a submission gave no number, in the batch system's words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    /// A limit on the number of jobs. The same request may be made again.
+    NotNow(String),
+    /// This job is past a limit of size or time.
+    Never(String),
+    /// No answer came. The job may be queued.
+    Unanswered(String),
+    /// Anything else. The job may still be queued.
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// Also those that are down.
+    pub nodes: Vec<NodeKind>,
+    /// The nodes' features, as the batch system spells them.
+    pub features: BTreeSet<String>,
+    pub max_time: Option<Duration>,
+    /// What no job holds. `None` where nobody else runs jobs.
+    pub idle: Option<Footprint>,
+    /// Why nothing can start, if so.
+    pub closed: Option<String>,
+}
+
+impl Survey {
+    fn add_node(&mut self, size: Footprint) {
+        match self.nodes.iter_mut().find(|kind| kind.size == size) {
+            Some(kind) => kind.count += 1,
+            None => self.nodes.push(NodeKind { count: 1, size }),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub attempt: AttemptId,
+    pub resources: Resources,
+    /// The job's own limit, and room for its grace.
+    pub time: Duration,
+    /// Those of the job's features that the survey lists.
+    pub features: Vec<String>,
+    /// The runner's command line.
+    pub command: Vec<String>,
+    /// Where that command's own output goes.
+    pub log: PathBuf,
+}
+
+const TAG_PREFIX: &str = "coop-";
+
+impl Request {
+    /// The job's name at the batch system.
+    fn tag(&self) -> String {
+        format!("{TAG_PREFIX}{}", self.attempt)
+    }
+
+    /// The batch script. It holds no directive, and only the site's own paths.
+    fn script(&self) -> Result<String, Refusal> {
+        let failed = |error: shlex::QuoteError| Refusal::Failed(format!("a path cannot stand in a script: {error}"));
+        let command = shlex::try_join(self.command.iter().map(String::as_str)).map_err(failed)?;
+        let log = self.log.to_string_lossy();
+        Ok(format!("#!/bin/sh\nexec {command} </dev/null >>{} 2>&1\n", shlex::try_quote(&log).map_err(failed)?))
+    }
+}
+
+fn attempt_of(tag: &str) -> Option<AttemptId> {
+    tag.strip_prefix(TAG_PREFIX)?.parse().ok()
+}
+
+/// One job, as a poll found it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sighting {
+    pub attempt: AttemptId,
+    pub job: String,
+    pub phase: Phase,
+    /// For a queued job, the batch system's estimate.
+    pub started_at: Option<Timestamp>,
+    /// Only for one that has ended.
+    pub ended_at: Option<Timestamp>,
+    pub nodes: Option<String>,
+}
+
+/// Any state that is not known to be final counts as queued or running.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Phase {
+    Queued,
+    /// Queued, for a reason that will never pass.
+    Stuck(String),
+    Running,
+    Ended(End),
+}
+
+/// The batch system's word on how a job ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// The runner ended, and its status file says how.
+    Exited,
+    TimeLimit,
+    MemoryLimit,
+    Cancelled,
+    /// A node failed, the job was preempted, or the like.
+    Fault(String),
+}

@@ -1,1 +1,62 @@
-//! Moves a job's files in and out of its folder.
+//! Moves a job's files in and out of its folder, and keeps inputs in a cache so that they cross the network once.
+//!
+//! A job may leave anything in its folder, so nothing here follows a link out of it or opens what is not a plain file.
+
+mod cache;
+mod folder;
+mod inputs;
+mod live_log;
+mod outputs;
+mod upload;
+
+use std::io;
+use std::path::Path;
+
+use gridcoop_model::Bytes;
+use gridcoop_proto::v1::store_client::StoreClient;
+use gridcoop_service_kit::connection::Connection;
+use gridcoop_service_kit::retry::{Backoff, is_transient};
+use tonic::Status;
+
+pub use folder::Folder;
+pub use outputs::Outputs;
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the store refused: {}", .0.message())]
+    Store(#[from] Status),
+    #[error(transparent)]
+    Disk(#[from] io::Error),
+}
+
+/// Its calls ride out the store's absence for as long as that lasts.
+pub struct Stager {
+    store: StoreClient<Connection>,
+    cache: cache::Cache,
+}
+
+impl Stager {
+    pub fn new(store: Connection, cache: &Path, max_cache: Bytes) -> io::Result<Self> {
+        let store = StoreClient::new(store).max_decoding_message_size(gridcoop_proto::MAX_MESSAGE_BYTES);
+        Ok(Self { store, cache: cache::Cache::open(cache, max_cache)? })
+    }
+}
+
+/// Pauses before another try, or gives the error back if no other try could help.
+async fn pause_or_give_up(error: Error, backoff: &mut Backoff) -> Result<(), Error> {
+    match error {
+        Error::Store(status) if is_transient(&status) => {
+            tracing::debug!(cause = status.message(), "the store does not answer");
+            backoff.pause().await;
+            Ok(())
+        }
+        error => Err(error),
+    }
+}
+
+/// Runs file operations off the runtime's threads, because a shared file system may stall.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

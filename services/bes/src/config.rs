@@ -30,6 +30,12 @@ pub enum Backend {
     Cloud,
 }
 
+impl std::fmt::Display for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
@@ -68,6 +74,7 @@ pub struct BesConfig {
     pub max_cache: Option<Bytes>,
     pub max_queued: Option<u32>,
     pub max_queue_wait: Option<Period>,
+    pub spool_delay: Option<Period>,
     #[serde(default)]
     pub queue: BTreeMap<Name, QueueConfig>,
 }
@@ -155,6 +162,11 @@ impl BesConfig {
 
     pub(crate) fn max_queue_wait(&self) -> Duration {
         self.max_queue_wait.unwrap_or(Period::seconds(3600)).0
+    }
+
+    /// How long a file that a node has written may take to show here. NFS caches a missing name for up to a minute.
+    pub(crate) fn spool_delay(&self) -> Duration {
+        self.spool_delay.unwrap_or(Period::seconds(if self.backend == Backend::Local { 0 } else { 70 })).0
     }
 
     pub(crate) fn link(&self, queue: &Name) -> QueueConfig {

@@ -10,6 +10,8 @@ use tempfile::TempDir;
 use super::ports::Port;
 use super::{Run, repository, skip};
 
+const CANNOT_RUN_HERE: i32 = 77;
+
 /// It is stopped when dropped, so make it before the co-operative that uses it.
 pub(crate) struct Slurm {
     name: String,
@@ -27,21 +29,17 @@ impl Slurm {
     /// With the script's variables, `GPUS` and `EXTRA`.
     #[track_caller]
     pub(crate) fn up_with(name: &str, cpus: u32, variables: &[(&str, &str)]) -> Option<Self> {
-        if !nix::unistd::Uid::effective().is_root() {
-            return skip("Slurm's daemons need root");
-        }
-        let look =
-            "PATH=$PATH:/usr/sbin; for program in slurmctld slurmd sbatch munged; do command -v $program || exit; done";
-        if Run::of(Command::new("sh").args(["-c", look]), "").code != 0 {
-            return skip("Slurm is not installed");
-        }
         // Munge refuses a socket in a folder that not everyone may enter.
         let folder =
             tempfile::Builder::new().prefix("slurm-").permissions(Permissions::from_mode(0o755)).tempdir_in("/tmp");
         let ports = [(); 2].map(|()| Port::any().unwrap());
         let numbers = [cpus, ports[0].number.into(), ports[1].number.into()].map(|number| number.to_string());
         let slurm = Self { name: name.to_owned(), folder: folder.unwrap(), _ports: ports };
-        Run::of(slurm.script("up").arg(name).args(numbers).envs(variables.iter().copied()), "").ok();
+        let run = Run::of(slurm.script("up").arg(name).args(numbers).envs(variables.iter().copied()), "");
+        if run.code == CANNOT_RUN_HERE {
+            return skip(run.stderr.trim());
+        }
+        run.ok();
         Some(slurm)
     }
 

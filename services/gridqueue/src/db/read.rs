@@ -52,10 +52,11 @@ pub(crate) async fn everything(db: &mut PgConnection, state: &mut State) -> sqlx
 /// Reads again the rows that other processes wrote.
 pub(crate) async fn changed(db: &mut PgConnection, keys: Keys, state: &mut State) -> sqlx::Result<()> {
     if !keys.beses.is_empty() {
-        let mut found = beses(db, Some(&keys.beses)).await?;
+        let found = beses(db, Some(&keys.beses)).await?;
         for name in keys.beses {
             let name = name.parse().map_err(sqlx::Error::decode)?;
-            let bes = found.remove(&name);
+            // Several rounds may name the same BES.
+            let bes = found.get(&name).cloned();
             state.put_bes(name, bes);
         }
     }

@@ -1,0 +1,103 @@
+//! Runs a batch system's commands in a clean environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::{Error, Refusal};
+
+/// Variables such as `SBATCH_PARTITION` would override a request, and others may be secrets, so few are inherited.
+const INHERITED: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
+const TIMEOUT: Duration = Duration::from_secs(120);
+const QUOTED_CHARS: usize = 600;
+
+#[derive(Debug, Clone)]
+pub struct Commands {
+    environment: BTreeMap<OsString, OsString>,
+}
+
+/// What a command that ran to its end said.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Reply {
+    /// `None` after a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Reply {
+    /// The end of its complaint, on one line.
+    pub(crate) fn words(&self) -> String {
+        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        let line: Vec<char> = said.split_whitespace().collect::<Vec<_>>().join(" ").chars().collect();
+        match line[line.len().saturating_sub(QUOTED_CHARS)..] {
+            [] => "it failed and said nothing".into(),
+            ref end => end.iter().collect(),
+        }
+    }
+
+    pub(crate) fn succeeded(self) -> Result<String, Error> {
+        if self.code == Some(0) { Ok(self.stdout) } else { Err(Error(self.words())) }
+    }
+}
+
+/// A command that gave no reply.
+#[derive(Debug)]
+pub(crate) enum Silence {
+    NotStarted(String),
+    TimedOut(String),
+}
+
+impl From<Silence> for Error {
+    fn from(silence: Silence) -> Self {
+        let (Silence::NotStarted(words) | Silence::TimedOut(words)) = silence;
+        Self(words)
+    }
+}
+
+impl From<Silence> for Refusal {
+    fn from(silence: Silence) -> Self {
+        match silence {
+            Silence::NotStarted(words) => Self::Failed(words),
+            Silence::TimedOut(words) => Self::Unanswered(words),
+        }
+    }
+}
+
+impl Commands {
+    /// `variables` are the site's own, and may set `PATH`.
+    pub fn new(variables: &BTreeMap<String, String>) -> Self {
+        let inherited = INHERITED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        Self { environment: inherited.chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect() }
+    }
+
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment).current_dir("/");
+        command
+    }
+}
+
+pub(crate) async fn run(command: &mut Command, input: &str) -> Result<Reply, Silence> {
+    let program = command.as_std().get_program().to_string_lossy().into_owned();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut child = command.spawn().map_err(|error| {
+        Silence::NotStarted(format!("cannot run {program}: {error}; the BES looks for it on the PATH in its \"env\""))
+    })?;
+    let mut stdin = child.stdin.take().expect("it is piped");
+    let talk = async {
+        // A command that refuses before it reads says why in its reply.
+        stdin.write_all(input.as_bytes()).await.ok();
+        drop(stdin);
+        child.wait_with_output().await
+    };
+    let Ok(Ok(output)) = tokio::time::timeout(TIMEOUT, talk).await else {
+        return Err(Silence::TimedOut(format!("{program} gave no answer in {} s", TIMEOUT.as_secs())));
+    };
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Reply { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
+}

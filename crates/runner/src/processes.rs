@@ -1,0 +1,70 @@
+//! What Linux says of its processes.
+
+use std::collections::HashMap;
+use std::fs;
+
+use gridcoop_model::Bytes;
+use nix::unistd::Pid;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Process {
+    pub id: Pid,
+    pub parent: Pid,
+    pub session: Pid,
+}
+
+pub fn all() -> impl Iterator<Item = Process> {
+    let numbered = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().first().is_some_and(u8::is_ascii_digit);
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten().filter(numbered);
+    entries.filter_map(|entry| read_stat(&String::from_utf8_lossy(&fs::read(entry.path().join("stat")).ok()?)))
+}
+
+/// The name between the brackets is the process's own choice, and may hold anything.
+fn read_stat(stat: &str) -> Option<Process> {
+    let number = |text: &str| text.parse().ok().map(Pid::from_raw);
+    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().take(4).collect();
+    let [_, parent, _, session] = fields[..] else { return None };
+    Some(Process { id: number(stat.split_once(' ')?.0)?, parent: number(parent)?, session: number(session)? })
+}
+
+pub(crate) fn descendants() -> Vec<Pid> {
+    let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
+    all().for_each(|process| children.entry(process.parent).or_default().push(process.id));
+    let (mut found, mut next) = (children.remove(&Pid::this()).unwrap_or_default(), 0);
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// Memory that cannot be dropped, with pages that these processes share counted once.
+pub(crate) fn exceed(processes: &[Pid], limit: Bytes) -> bool {
+    let sum = |file: &str, keys: [&str; 2]| -> u64 {
+        let texts = processes.iter().filter_map(|id| fs::read_to_string(format!("/proc/{id}/{file}")).ok());
+        texts.map(|text| keys.iter().filter_map(|key| size_in(&text, key)).map(|size| size.0).sum::<u64>()).sum()
+    };
+    // The first sum is cheap, and never the smaller.
+    sum("status", ["RssAnon", "RssShmem"]) > limit.0 && sum("smaps_rollup", ["Pss_Anon", "Pss_Shmem"]) > limit.0
+}
+
+/// A line such as `MemTotal:  2048 kB`, in one of the kernel's lists.
+pub fn size_in(text: &str, key: &str) -> Option<Bytes> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_cannot_hide_behind_its_name() {
+        let [id, parent, session] = [7, 5, 3].map(Pid::from_raw);
+        assert_eq!(read_stat("7 (a) S 1 1 1) R 5 7 3 0 -1"), Some(Process { id, parent, session }));
+    }
+
+    #[test]
+    fn sizes_are_read_by_their_whole_key() {
+        assert_eq!(size_in("Pss_Anon:   8 kB\nPss:\t 2 kB\n", "Pss"), Some(Bytes(2048)));
+    }
+}

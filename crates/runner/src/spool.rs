@@ -1,0 +1,61 @@
+//! The files in an attempt's folder, through which a BES and its runner talk.
+//!
+//! A job may wait in a site's queue while the program is upgraded, so fields may only be added.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use gridcoop_model::{Bytes, JobPath};
+use serde::{Deserialize, Serialize};
+
+/// A folder. Whoever makes it decides the attempt: the runner to start it, or the BES to withdraw it.
+pub const CLAIM: &str = "claim";
+/// Written last of all that is staged.
+pub const ORDER: &str = "order.json";
+pub const STATUS: &str = "status.json";
+/// The job's own folder.
+pub const JOB: &str = "job";
+/// What the runner itself has to say.
+pub const RUNNER_LOG: &str = "runner.log";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    pub executable: String,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub directory: Option<JobPath>,
+    pub stdin: Option<JobPath>,
+    pub stdout: Option<JobPath>,
+    pub stderr: Option<JobPath>,
+    pub time_limit: Duration,
+    /// Between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    /// Set where no batch system enforces it.
+    pub memory_limit: Option<Bytes>,
+}
+
+/// Where standard output and error go, relative to the attempt's folder.
+pub fn streams(stdout: Option<&JobPath>, stderr: Option<&JobPath>) -> [PathBuf; 2] {
+    [(stdout, "stdout"), (stderr, "stderr")]
+        .map(|(named, default)| named.map_or_else(|| default.into(), |path| Path::new(JOB).join(path)))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// `code` is 128 + N after signal N.
+    Ended { code: i32, stopped: Option<Stop> },
+    /// The job's own description kept it from starting. `code` is what a shell would give.
+    Unstartable { code: i32, message: String },
+}
+
+/// Why the runner ended the program.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    TimeLimit,
+    MemoryLimit,
+    /// The runner was itself told to stop.
+    Signal,
+}

@@ -1,0 +1,99 @@
+//! Holds a started program to its limits, and ends every process that it leaves.
+
+use std::io;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::processes;
+use crate::spool::{Order, Status, Stop};
+
+const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(250);
+/// A process that is stuck in a dead file system never dies, and must not keep the job from ending.
+const SWEEPS: u32 = 100;
+
+pub(crate) struct Supervisor {
+    terminate: unix::Signal,
+    children: unix::Signal,
+    /// The program's exit code, once it has one.
+    code: Option<i32>,
+}
+
+impl Supervisor {
+    /// From here on SIGTERM is noted, and orphans become this process's children.
+    pub(crate) fn new() -> io::Result<Self> {
+        nix::sys::prctl::set_child_subreaper(true)?;
+        Ok(Self { terminate: signal(SignalKind::terminate())?, children: signal(SignalKind::child())?, code: None })
+    }
+
+    pub(crate) async fn watch(mut self, program: Pid, order: &Order) -> Status {
+        let stopped = self.until_end_or_limit(program, order).await;
+        if matches!(stopped, Some(Stop::TimeLimit | Stop::Signal)) {
+            signal_all(Signal::SIGTERM);
+            // The grace is for all of them: a shell dies at once, while its child may be saving its work.
+            let all_ended = async {
+                while self.reap(program) {
+                    self.children.recv().await;
+                }
+            };
+            timeout(order.grace, all_ended).await.ok();
+        }
+        for _ in 0..SWEEPS {
+            if !self.reap(program) {
+                break;
+            }
+            signal_all(Signal::SIGKILL);
+            timeout(Duration::from_millis(100), self.children.recv()).await.ok();
+        }
+        Status::Ended { code: self.code.unwrap_or(128 + Signal::SIGKILL as i32), stopped }
+    }
+
+    async fn until_end_or_limit(&mut self, program: Pid, order: &Order) -> Option<Stop> {
+        let deadline = Instant::now() + order.time_limit;
+        let too_large = async {
+            let Some(limit) = order.memory_limit else { return std::future::pending().await };
+            loop {
+                sleep(MEMORY_CHECK_EVERY).await;
+                if processes::exceed(&processes::descendants(), limit) {
+                    return;
+                }
+            }
+        };
+        tokio::pin!(too_large);
+        while self.code.is_none() {
+            tokio::select! {
+                biased;
+                _ = self.terminate.recv() => return Some(Stop::Signal),
+                () = sleep_until(deadline) => return Some(Stop::TimeLimit),
+                () = &mut too_large => return Some(Stop::MemoryLimit),
+                _ = self.children.recv() => { self.reap(program); }
+            }
+        }
+        None
+    }
+
+    /// Whether any child is left.
+    fn reap(&mut self, program: Pid) -> bool {
+        loop {
+            match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::StillAlive) => return true,
+                Ok(WaitStatus::Exited(pid, code)) if pid == program => self.code = Some(code),
+                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == program => self.code = Some(128 + signal as i32),
+                Err(nix::Error::ECHILD) => return false,
+                // nix cannot name a real-time signal, but has reaped its victim.
+                Err(_) if kill(program, None).is_err() => self.code = self.code.or(Some(255)),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn signal_all(signal: Signal) {
+    for process in processes::descendants() {
+        kill(process, signal).ok();
+    }
+}

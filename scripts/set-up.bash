@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Sourced by the other scripts, from the repository's root. Installs what is missing on Debian and Ubuntu,
+# and elsewhere says what to install.
+
+PATH=$PATH:/usr/sbin:/sbin
+DOCKING_DATA=/usr/share/doc/autodock-vina/test-data
+
+give_up() {
+  echo "$*" >&2
+  exit 1
+}
+
+has() {
+  command -v "$1" >/dev/null
+}
+
+can_install() {
+  has apt-get && { [[ $EUID == 0 ]] || has sudo; }
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 "$@")
+  if [[ $EUID == 0 ]]; then "${command[@]}"; else sudo "${command[@]}"; fi >&2
+}
+
+install_packages() {
+  (($#)) || return 0
+  can_install || give_up "Install these (the names are Debian's), then run this again: $*"
+  echo "Installing $*" >&2
+  apt_get update || echo "Going on with the package lists that are here." >&2
+  # Slim images leave out /usr/share/doc, where the docking example's data lies.
+  apt_get install --no-install-recommends --reinstall -o "DPkg::Options::=--path-include=${DOCKING_DATA%/*}/*" "$@"
+}
+
+has_postgres() {
+  local server
+  for server in "$(command -v postgres)" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres \
+    /usr/local/pgsql/bin/postgres; do
+    if [[ -x $server ]]; then return; fi
+  done
+  return 1
+}
+
+has_rust() {
+  local found
+  found=$(rustc --version 2>/dev/null) || return
+  found=${found#rustc }
+  printf '%s\n' "$1" "${found%%[ -]*}" | sort -C -V && has cargo
+}
+
+# Leaves the default toolchain and the shell's profile as they are.
+need_rust() {
+  local version programs=${CARGO_HOME:-$HOME/.cargo}/bin
+  version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  if has_rust "$version"; then return; fi
+  PATH=$programs:$PATH
+  if has_rust "$version"; then return; fi
+  if ! has rustup; then
+    has apt-get || give_up "Install Rust $version or later (see https://rustup.rs), then run this again."
+    if ! has curl || [[ ! -e /etc/ssl/certs/ca-certificates.crt ]]; then install_packages curl ca-certificates; fi
+    echo "Installing rustup in $programs; put that folder on your PATH to use cargo yourself." >&2
+    curl --proto '=https' -fsS https://sh.rustup.rs |
+      sh -s -- -y --no-modify-path --profile minimal --default-toolchain "$version" >&2
+  fi
+  rustup toolchain install "$version" --no-self-update --profile minimal --component rustfmt,clippy >&2
+  export RUSTUP_TOOLCHAIN=$version
+}
+
+set_up_to_run() {
+  local missing=()
+  { has cc && [[ -e /usr/include/stdio.h ]]; } || missing+=(build-essential)
+  has_postgres || missing+=(postgresql)
+  install_packages "${missing[@]}"
+  need_rust
+}
+
+set_up_to_test() {
+  local missing=() optional=()
+  set_up_to_run
+  has psql || missing+=(postgresql-client)
+  has openssl || missing+=(openssl)
+  has ps || missing+=(procps)
+  { has slurmctld && has slurmd && has sbatch && has munged; } || optional+=(slurmctld slurmd slurm-client munge)
+  { has vina && [[ -e $DOCKING_DATA/conf.txt ]]; } || optional+=(autodock-vina)
+  if can_install; then
+    missing+=("${optional[@]}")
+  elif ((${#optional[@]})); then
+    echo "Some tests will be skipped. To run them, install (the names are Debian's): ${optional[*]}" >&2
+  fi
+  install_packages "${missing[@]}"
+}
+
+set_up_to_lint() {
+  local missing=()
+  has shellcheck || missing+=(shellcheck)
+  has git || missing+=(git)
+  install_packages "${missing[@]}"
+  need_rust
+  if ! { cargo fmt --version && cargo clippy --version; } &>/dev/null; then
+    has rustup || give_up "Install rustfmt and clippy, then run this again."
+    rustup component add rustfmt clippy
+  fi
+}

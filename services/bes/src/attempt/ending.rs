@@ -1,0 +1,160 @@
+//! How an attempt ended, whose fault that was, and for how long it ran.
+
+use gridcoop_batch::End;
+use gridcoop_model::{Outcome, Period, Resources, Timestamp};
+use gridcoop_runner::spool::{Status, Stop};
+use serde::{Deserialize, Serialize};
+
+use crate::spool::Traces;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub outcome: Outcome,
+    pub exit_code: Option<i32>,
+    pub message: String,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Timestamp,
+    pub batch_job: Option<String>,
+}
+
+impl Ending {
+    pub(super) fn unstarted(outcome: Outcome, message: String, at: Timestamp) -> Self {
+        Self { outcome, exit_code: None, message, started_at: None, ended_at: at, batch_job: None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Evidence<'a> {
+    /// `None` if the batch system has forgotten the job.
+    pub end: Option<&'a End>,
+    /// With no claim, the runner never started and never will.
+    pub traces: Traces,
+    pub stop_asked: bool,
+    /// By the batch system's clock or the BES's.
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    pub seen_running_at: Option<Timestamp>,
+    pub now: Timestamp,
+}
+
+impl Evidence<'_> {
+    pub(super) fn judge(&self, asked: &Resources) -> Ending {
+        let Some(claimed_at) = self.traces.claimed_at else {
+            let (outcome, message) = self.before_the_start();
+            return Ending::unstarted(outcome, message, self.now);
+        };
+        let (outcome, message) = self.after_the_start(asked);
+        let status = self.traces.status.as_ref();
+        let exit_code = status.map(|(Status::Ended { code, .. } | Status::Unstartable { code, .. }, _)| *code);
+        // Where nobody saw the start or the end, the file system's own times stand in, within what was seen.
+        let started_at = self.started_at.unwrap_or(claimed_at).min(self.now);
+        let unseen_end = status.map(|(_, at)| *at).max(self.seen_running_at).unwrap_or(started_at).min(self.now);
+        let ended_at = self.ended_at.unwrap_or(unseen_end).max(started_at);
+        // A program that answers SIGTERM by exiting with 0 has still not succeeded.
+        let exit_code = exit_code.filter(|code| *code != 0 || outcome == Outcome::Succeeded);
+        Ending { outcome, exit_code, message, started_at: Some(started_at), ended_at, batch_job: None }
+    }
+
+    fn before_the_start(&self) -> (Outcome, String) {
+        match self.end {
+            _ if self.stop_asked => (Outcome::Cancelled, String::new()),
+            Some(End::Cancelled) => (Outcome::Withdrawn, "the site cancelled it before it started".into()),
+            Some(End::Fault(cause)) => (Outcome::SiteFault, cause.clone()),
+            None => (Outcome::SiteFault, self.with_complaint("it left the batch system without starting")),
+            Some(_) => {
+                let cause = "its runner did not start; the nodes must see the work folder and the coop program";
+                (Outcome::SiteFault, self.with_complaint(cause))
+            }
+        }
+    }
+
+    fn after_the_start(&self, asked: &Resources) -> (Outcome, String) {
+        let status = self.traces.status.as_ref().map(|(status, _)| status);
+        let stopped = match status {
+            Some(Status::Ended { stopped, .. }) => *stopped,
+            _ => None,
+        };
+        let out_of_memory = || match asked.memory {
+            Some(limit) => format!("it used more than its {limit} of memory; ask for more with --memory"),
+            None => "it used more memory than the site gives by default; ask for more with --memory".into(),
+        };
+        match (self.end, stopped, status) {
+            (Some(End::TimeLimit), ..) | (_, Some(Stop::TimeLimit), _) => (
+                Outcome::Failed,
+                format!("it ran past its time limit of {}; ask for more with --time", Period(asked.time_limit())),
+            ),
+            (Some(End::MemoryLimit), ..) | (_, Some(Stop::MemoryLimit), _) => (Outcome::Failed, out_of_memory()),
+            (Some(End::Fault(cause)), ..) => (Outcome::SiteFault, cause.clone()),
+            (Some(End::Cancelled), ..) | (_, Some(Stop::Signal), _) | (_, _, None) if self.stop_asked => {
+                (Outcome::Cancelled, String::new())
+            }
+            (Some(End::Cancelled), ..) | (_, Some(Stop::Signal), _) => {
+                (Outcome::SiteFault, "the site stopped it".into())
+            }
+            (_, _, None) => (Outcome::SiteFault, self.with_complaint("its runner ended and left no status")),
+            (_, _, Some(Status::Unstartable { message, .. })) => (Outcome::Failed, message.clone()),
+            (_, _, Some(Status::Ended { code: 0, .. })) => (Outcome::Succeeded, String::new()),
+            (_, _, Some(Status::Ended { code, .. })) => (Outcome::Failed, format!("it exited with status {code}")),
+        }
+    }
+
+    fn with_complaint(&self, cause: &str) -> String {
+        if self.traces.complaint.is_empty() { cause.into() } else { format!("{cause} ({})", self.traces.complaint) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn evidence(end: Option<&End>, status: Option<Status>) -> Evidence<'_> {
+        let traces = Traces {
+            claimed_at: Some(Timestamp(11)),
+            status: status.map(|status| (status, Timestamp(19))),
+            complaint: String::new(),
+        };
+        let (started_at, ended_at) = (end.map(|_| Timestamp(10)), end.map(|_| Timestamp(20)));
+        Evidence { end, traces, stop_asked: false, started_at, ended_at, seen_running_at: None, now: Timestamp(99) }
+    }
+
+    fn ended(code: i32, stopped: Option<Stop>) -> Option<Status> {
+        Some(Status::Ended { code, stopped })
+    }
+
+    #[test]
+    fn each_failure_has_an_owner() {
+        use Outcome::{Cancelled, Failed, SiteFault, Succeeded};
+        let fault = End::Fault("a node failed".into());
+        for (end, status, unasked, asked) in [
+            (Some(&End::Exited), ended(0, None), Succeeded, Succeeded),
+            (None, ended(0, None), Succeeded, Succeeded),
+            (Some(&End::Exited), ended(3, None), Failed, Failed),
+            (Some(&End::Exited), ended(0, Some(Stop::TimeLimit)), Failed, Failed),
+            (Some(&End::TimeLimit), ended(0, Some(Stop::Signal)), Failed, Failed),
+            (Some(&End::MemoryLimit), None, Failed, Failed),
+            (Some(&End::Cancelled), ended(0, None), SiteFault, Cancelled),
+            (Some(&End::Exited), ended(143, Some(Stop::Signal)), SiteFault, Cancelled),
+            (Some(&fault), ended(0, None), SiteFault, SiteFault),
+            (Some(&End::Exited), None, SiteFault, Cancelled),
+            (None, None, SiteFault, Cancelled),
+        ] {
+            let outcomes = [false, true].map(|stop_asked| {
+                Evidence { stop_asked, ..evidence(end, status.clone()) }.judge(&Resources::default()).outcome
+            });
+            assert_eq!(outcomes, [unasked, asked], "{end:?} {status:?}");
+        }
+    }
+
+    #[test]
+    fn the_batch_systems_times_are_billed_and_an_early_status_file_shortens_nothing() {
+        let times = |evidence: Evidence| {
+            let ending = evidence.judge(&Resources::default());
+            (ending.started_at.map(|at| at.0), ending.ended_at.0)
+        };
+        let forgotten = evidence(None, ended(0, None));
+        assert_eq!(times(evidence(Some(&End::Exited), ended(0, None))), (Some(10), 20));
+        assert_eq!(times(forgotten.clone()), (Some(11), 19));
+        assert_eq!(times(Evidence { seen_running_at: Some(Timestamp(50)), ..forgotten }), (Some(11), 50));
+        assert_eq!(times(Evidence { traces: Traces::default(), ..evidence(Some(&End::Exited), None) }).0, None);
+    }
+}

@@ -1,0 +1,109 @@
+//! The streams that the BES opens to the gridqueues, and opens again for as long as it runs.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gridcoop_model::{Bandwidth, Name};
+use gridcoop_proto::v1::gridqueue_client::GridqueueClient;
+use gridcoop_proto::v1::link_client::LinkClient;
+use gridcoop_proto::v1::monitor_client::MonitorClient;
+use gridcoop_proto::v1::to_bes::Message;
+use gridcoop_proto::{MAX_MESSAGE_BYTES, QUEUE_HEADER, v1};
+use gridcoop_service_kit::invalid;
+use gridcoop_service_kit::retry::Backoff;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Request, Status};
+
+use crate::attempt;
+use crate::roster::Signals;
+use crate::site::Site;
+
+/// How soon a queue that the co-operative adds or removes is noticed.
+const LIST_QUEUES_EVERY: Duration = Duration::from_secs(60);
+/// A link that lasted this long was no failure to connect.
+const STEADY: Duration = Duration::from_secs(5);
+
+pub(crate) async fn keep_all(site: &Arc<Site>) -> Infallible {
+    let (mut linked, mut tasks) = (Vec::new(), JoinSet::new());
+    tasks.spawn(declare_bandwidth(site.clone()));
+    let mut links = JoinSet::new();
+    loop {
+        let queues = until_it_works("cannot list the queues", || queues(site)).await;
+        if queues != linked {
+            links.shutdown().await;
+            for queue in &queues {
+                links.spawn(keep(site.clone(), queue.clone(), queues.clone()));
+            }
+            linked = queues;
+        }
+        tokio::time::sleep(LIST_QUEUES_EVERY).await;
+    }
+}
+
+/// Logs each cause once, not each failure.
+async fn until_it_works<T, F: Future<Output = Result<T, Status>>>(trouble: &str, call: impl Fn() -> F) -> T {
+    let (mut backoff, mut logged) = (Backoff::default(), String::new());
+    loop {
+        let began = Instant::now();
+        let status = match call().await {
+            Ok(answer) => return answer,
+            Err(status) => status,
+        };
+        if began.elapsed() > STEADY {
+            backoff.reset();
+            logged.clear();
+        }
+        if logged != status.message() {
+            logged = status.message().into();
+            tracing::warn!(cause = logged, "{trouble}; trying again");
+        }
+        backoff.pause().await;
+    }
+}
+
+async fn queues(site: &Site) -> Result<Vec<Name>, Status> {
+    let all = GridqueueClient::new(site.gateway.clone()).list_queues(v1::ListQueuesRequest {}).await?.into_inner();
+    let names: Vec<Name> =
+        all.queues.iter().map(|queue| queue.name.parse()).collect::<Result<_, _>>().map_err(invalid)?;
+    Ok(names.into_iter().filter(|queue| site.config.link(queue).enabled).collect())
+}
+
+async fn declare_bandwidth(site: Arc<Site>) {
+    let request =
+        v1::DeclareBandwidthRequest { bits_per_second: site.config.bandwidth.unwrap_or(Bandwidth::ASSUMED).0 };
+    let declare = || async { MonitorClient::new(site.gateway.clone()).declare_bandwidth(request).await };
+    until_it_works("cannot declare the bandwidth", declare).await;
+}
+
+async fn keep(site: Arc<Site>, queue: Name, queues: Vec<Name>) -> Infallible {
+    let session = || async {
+        let ended = listen(&site, &queue, &queues).await;
+        site.roster().close_link(&queue);
+        ended
+    };
+    until_it_works(&format!("the link to the {queue} queue is down"), session).await
+}
+
+async fn listen(site: &Arc<Site>, queue: &Name, queues: &[Name]) -> Result<Infallible, Status> {
+    let (link, outgoing) = mpsc::unbounded_channel();
+    site.roster().open_link(queue, queues, link);
+    let mut request = Request::new(UnboundedReceiverStream::new(outgoing));
+    request.metadata_mut().insert(QUEUE_HEADER, queue.as_str().parse().expect("a name is a header's value"));
+    let mut client = LinkClient::new(site.gateway.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let mut incoming = client.open(request).await?.into_inner();
+    tracing::info!(%queue, "linked");
+    let signals = |attempt: &str| -> Option<Signals> { site.roster().signals(attempt.parse().ok()?).cloned() };
+    loop {
+        match incoming.message().await?.ok_or_else(|| Status::unavailable("the gridqueue hung up"))?.message {
+            Some(Message::Assign(assign)) => attempt::accept(site, queue, assign).await?,
+            Some(Message::Stop(stop)) => signals(&stop.attempt).into_iter().for_each(|signals| signals.stop.cancel()),
+            Some(Message::Acknowledge(done)) => {
+                signals(&done.attempt).into_iter().for_each(|signals| signals.acknowledged.cancel());
+            }
+            None => {}
+        }
+    }
+}
