@@ -14,7 +14,7 @@ use std::process::Child;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use crate::harness::{Coop, User, eventually, eventually_some, local_bes};
+use crate::harness::{Coop, User, assert_has, eventually, eventually_some, hold_until, local_bes};
 
 const USERS: usize = 64;
 
@@ -68,11 +68,6 @@ fn staging(name: &str, end: &str, uri: &str) -> String {
     format!("<DataStaging><FileName>{name}</FileName><{end}><URI>{uri}</URI></{end}></DataStaging>")
 }
 
-/// Shell words that hold a job until the test writes the file `name` in the user's folder, or the folder goes.
-fn gate(user: &User, name: &str) -> String {
-    format!("until [ -e '{0}/{name}' ] || [ ! -d '{0}' ]; do sleep 0.02; done", user.cwd.display())
-}
-
 /// A command that runs while the test goes on, writing to `NAME.out` and `NAME.err`.
 struct Background<'a> {
     user: &'a User,
@@ -110,9 +105,4 @@ impl Drop for Background<'_> {
     fn drop(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }

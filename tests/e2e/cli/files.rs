@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
-use super::{assert_has, gate, jsdl, researcher, shell, staging};
+use super::{assert_has, hold_until, jsdl, researcher, shell, staging};
 use crate::harness::User;
 
 #[test]
@@ -88,8 +88,14 @@ fn a_target_is_beside_the_job_file_and_is_honoured_only_for_its_owner() {
 #[test]
 fn fetch_waits_for_no_job_and_follows_no_link() {
     let ada = researcher();
-    let job =
-        ada.submit(&["--output", "out", "--", "sh", "-c", &format!("mkdir out; echo > out/f; {}", gate(&ada, "go"))]);
+    let job = ada.submit(&[
+        "--output",
+        "out",
+        "--",
+        "sh",
+        "-c",
+        &format!("mkdir out; echo > out/f; {}", hold_until(&ada, "go")),
+    ]);
     assert_has(&ada.run(&["fetch", &job]).fails(1), "has not finished");
     ada.write("go", "");
     ada.stdout(&["wait", &job]);

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use super::{Background, assert_has, gate, researcher};
+use super::{Background, assert_has, hold_until, researcher};
 use crate::harness::{eventually, eventually_some};
 
 #[test]
@@ -108,7 +108,7 @@ fn the_same_key_gives_the_same_job_and_no_key_a_new_one() {
 #[test]
 fn an_array_runs_no_more_members_at_once_than_its_limit() {
     let ada = researcher();
-    let job = ada.submit(&["--array", "1-9:2%2", "--", "sh", "-c", &gate(&ada, "go")]);
+    let job = ada.submit(&["--array", "1-9:2%2", "--", "sh", "-c", &hold_until(&ada, "go")]);
     eventually("two members run", || ada.status(&job)["counts"] == json!({"running": 2, "waiting": 3}));
     assert_has(&ada.stdout(&["status", &job]), "3 waiting, 2 running");
     assert_eq!(ada.json(&["why", &format!("{job}.9")])["state"], "waiting");
@@ -134,7 +134,7 @@ fn an_array_runs_no_more_members_at_once_than_its_limit() {
 #[test]
 fn cancel_stops_every_job_that_it_can_find() {
     let ada = researcher();
-    let job = ada.submit(&["--array", "1-1000000%1", "--", "sh", "-c", &gate(&ada, "never")]);
+    let job = ada.submit(&["--array", "1-1000000%1", "--", "sh", "-c", &hold_until(&ada, "never")]);
     ada.await_state(&job, "running");
     let mut logs = Background::start(&ada, "logs", &["logs", "-f", &job]);
     assert_has(&ada.run(&["cancel", "999999", &job]).fails(1), "no job 999999");
@@ -147,7 +147,7 @@ fn cancel_stops_every_job_that_it_can_find() {
 #[test]
 fn ctrl_c_cancels_the_job_that_run_follows() {
     let ada = researcher();
-    let script = format!("trap 'exit 0' TERM; echo started; {}", gate(&ada, "never"));
+    let script = format!("trap 'exit 0' TERM; echo started; {}", hold_until(&ada, "never"));
     let mut run = Background::start(&ada, "run", &["run", "--", "sh", "-c", &script]);
     run.await_stdout("started\n");
     kill(Pid::from_raw(run.child.id() as i32), Signal::SIGINT).unwrap();

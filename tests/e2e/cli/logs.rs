@@ -2,12 +2,12 @@
 
 use std::process::Stdio;
 
-use super::{Background, assert_has, gate, researcher};
+use super::{Background, assert_has, hold_until, researcher};
 
 #[test]
 fn output_is_shown_while_the_job_runs_and_never_twice() {
     let ada = researcher();
-    let script = format!("echo one; echo aside >&2; {}; seq 200000", gate(&ada, "go"));
+    let script = format!("echo one; echo aside >&2; {}; seq 200000", hold_until(&ada, "go"));
     let job = ada.submit(&["--", "sh", "-c", &script]);
     let mut follower = Background::start(&ada, "logs", &["logs", "-f", &job]);
     follower.await_stdout("one\n");
@@ -34,7 +34,7 @@ fn output_is_shown_while_the_job_runs_and_never_twice() {
 #[test]
 fn an_arrays_output_comes_in_order_of_index_and_waits_for_members_to_start() {
     let ada = researcher();
-    let script = format!("[ $COOP_TASK_ID = 2 ] || {}; echo $COOP_TASK_ID", gate(&ada, "go"));
+    let script = format!("[ $COOP_TASK_ID = 2 ] || {}; echo $COOP_TASK_ID", hold_until(&ada, "go"));
     let job = ada.submit(&["--array", "1-4%2", "--", "sh", "-c", &script]);
     let last = format!("{job}.4");
     let mut all = Background::start(&ada, "all", &["logs", "-f", &job]);
@@ -51,7 +51,8 @@ fn an_arrays_output_comes_in_order_of_index_and_waits_for_members_to_start() {
 #[test]
 fn json_keeps_a_character_that_arrives_in_two_parts() {
     let ada = researcher();
-    let job = ada.submit(&["--", "sh", "-c", &format!("printf 'caf\\303'; {}; printf '\\251'", gate(&ada, "go"))]);
+    let job =
+        ada.submit(&["--", "sh", "-c", &format!("printf 'caf\\303'; {}; printf '\\251'", hold_until(&ada, "go"))]);
     let mut follower = Background::start(&ada, "logs", &["logs", "-f", "--json", &job]);
     follower.await_stdout(&format!("[\n  {{\"id\":{job},\"text\":\"caf\"}}"));
     ada.write("go", "");

@@ -1,13 +1,13 @@
 //! Commands that outlive the services which they talk to.
 
-use super::{Background, assert_has, gate};
+use super::{Background, assert_has, hold_until};
 use crate::harness::{Coop, local_bes};
 
 #[test]
 fn run_wait_and_logs_survive_the_death_of_each_service() {
     let coop = Coop::up(&local_bes("hill", "north", 2));
     let services = ["gateway", "store", "gridqueue-regular", "identity", "bes-hill"];
-    let steps = services.map(|service| format!("{}; echo {service}", gate(&coop, service)));
+    let steps = services.map(|service| format!("{}; echo {service}", hold_until(&coop, service)));
     let script = format!("echo start; {}; echo done > result", steps.join("; "));
     let mut run = Background::start(&coop, "run", &["run", "--output", "result", "--", "sh", "-c", &script]);
     let mut expected = "start\n".to_owned();

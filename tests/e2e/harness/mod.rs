@@ -1,5 +1,6 @@
 //! Starts real co-operatives and clusters, and runs the real `coop` against them.
 
+mod books;
 mod command;
 mod coop;
 #[path = "../../../src/local/ports.rs"]
@@ -9,6 +10,7 @@ mod slurm;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub(crate) use self::books::{bill, column, rows};
 pub(crate) use self::command::{Run, User, binary};
 pub(crate) use self::coop::{Coop, local_bes};
 pub(crate) use self::slurm::Slurm;
@@ -50,6 +52,16 @@ pub(crate) fn skip<T>(why: &str) -> Option<T> {
 pub(crate) fn corpus() -> Option<PathBuf> {
     let folder = std::env::var_os("COOP_CORPUS").and_then(|folder| Path::new(&folder).canonicalize().ok());
     folder.or_else(|| skip("COOP_CORPUS does not name the folder of real job files"))
+}
+
+/// A shell loop that ends when the test writes the file `gate` in the user's folder, or has ended and removed that.
+pub(crate) fn hold_until(user: &User, gate: &str) -> String {
+    format!("until [ -e '{0}/{gate}' ] || [ ! -d '{0}' ]; do sleep 0.05; done", user.cwd.display())
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
 }
 
 /// A path in this repository.

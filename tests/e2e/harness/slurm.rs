@@ -5,6 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use super::ports::Port;
@@ -71,6 +73,11 @@ impl Slurm {
             Command::new(program).args(arguments).env("SLURM_CONF", self.conf()).current_dir(self.folder.path()),
             "",
         )
+    }
+
+    pub(crate) fn signal_controller(&self, signal: Signal) {
+        let pid = std::fs::read_to_string(self.folder.path().join("slurmctld.pid")).unwrap();
+        kill(Pid::from_raw(pid.trim().parse().unwrap()), signal).unwrap();
     }
 
     /// Slurm's own record: one line for each job that has ended.

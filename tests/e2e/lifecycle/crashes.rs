@@ -5,8 +5,8 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use super::{bill, hold_until, processes_naming, rows};
-use crate::harness::{Coop, eventually, is_alive, local_bes};
+use super::processes_naming;
+use crate::harness::{Coop, bill, eventually, hold_until, is_alive, local_bes, rows};
 
 const QUEUES: [&str; 3] = ["high", "regular", "low"];
 const VICTIMS: [&str; 10] = [

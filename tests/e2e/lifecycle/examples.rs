@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{bill, column, processes_naming};
-use crate::harness::{Coop, Run, Slurm, User, binary, eventually, repository, skip};
+use super::processes_naming;
+use crate::harness::{Coop, Run, Slurm, User, bill, binary, column, eventually, repository, skip};
 
 /// A command whose temporary files go in a folder of the user's.
 fn demo(user: &User, arguments: &[&str]) -> Command {

@@ -3,8 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use super::{bill, column, hold_until, rows};
-use crate::harness::{Coop, Run, binary, eventually, is_alive, local_bes};
+use crate::harness::{Coop, Run, bill, binary, column, eventually, hold_until, is_alive, local_bes, rows};
 
 #[test]
 fn down_then_up_keeps_jobs_outputs_users_and_books_and_finishes_what_was_unfinished() {

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::{column, processes_naming};
-use crate::harness::{Coop, Run, User, eventually, local_bes};
+use super::processes_naming;
+use crate::harness::{Coop, Run, User, column, eventually, local_bes};
 
 #[test]
 fn a_bad_configuration_is_refused_before_anything_starts() {
@@ -33,7 +33,7 @@ fn a_port_that_is_taken_is_named() {
 
 #[test]
 fn ups_at_the_same_moment_give_one_co_operative_to_each_folder() {
-    let (one, other) = (Coop::stopped(), Coop::stopped());
+    let (mut one, other) = (Coop::stopped(), Coop::stopped());
     let [first, second, third] = std::thread::scope(|threads| {
         [&one, &one, &other]
             .map(|coop| threads.spawn(|| coop.try_start(None).json()))
@@ -45,6 +45,7 @@ fn ups_at_the_same_moment_give_one_co_operative_to_each_folder() {
     let names = ["gateway", "identity", "ledger", "store", "monitor", "bes-local"].into_iter().chain(queues);
     assert_eq!(column(first["services"].as_array().unwrap(), "name"), names.map(String::from).collect::<BTreeSet<_>>());
 
+    one.start(None);
     assert_eq!(one.stdout(&["run", "--", "echo", "mine"]), "mine\n");
     let stranger = one.add_user("ada", "local").run(&["submit", "--", "true"]);
     assert!(stranger.code != 0 && stranger.stderr.contains("BES"), "{stranger:?}");

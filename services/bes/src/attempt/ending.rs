@@ -1,5 +1,7 @@
 //! How an attempt ended, whose fault that was, and for how long it ran.
 
+use std::time::Duration;
+
 use gridcoop_batch::End;
 use gridcoop_model::{Outcome, Period, Resources, Timestamp};
 use gridcoop_runner::spool::{Status, Stop};
@@ -37,6 +39,12 @@ pub(super) struct Evidence<'a> {
     pub now: Timestamp,
 }
 
+/// Batch systems keep whole seconds, which would make short jobs free. A file's time may say where in that second.
+fn sharpened(told: Timestamp, hint: Timestamp) -> Timestamp {
+    let second = Timestamp::from_seconds(told.seconds());
+    if told == second { hint.clamp(second, second + Duration::from_secs(1)) } else { told }
+}
+
 impl Evidence<'_> {
     pub(super) fn judge(&self, asked: &Resources) -> Ending {
         let Some(claimed_at) = self.traces.claimed_at else {
@@ -47,9 +55,9 @@ impl Evidence<'_> {
         let status = self.traces.status.as_ref();
         let exit_code = status.map(|(Status::Ended { code, .. } | Status::Unstartable { code, .. }, _)| *code);
         // Where nobody saw the start or the end, the file system's own times stand in, within what was seen.
-        let started_at = self.started_at.unwrap_or(claimed_at).min(self.now);
+        let started_at = self.started_at.map_or(claimed_at, |at| sharpened(at, claimed_at)).min(self.now);
         let unseen_end = status.map(|(_, at)| *at).max(self.seen_running_at).unwrap_or(started_at).min(self.now);
-        let ended_at = self.ended_at.unwrap_or(unseen_end).max(started_at);
+        let ended_at = self.ended_at.map_or(unseen_end, |at| sharpened(at, unseen_end)).max(started_at);
         // A program that answers SIGTERM by exiting with 0 has still not succeeded.
         let exit_code = exit_code.filter(|code| *code != 0 || outcome == Outcome::Succeeded);
         Ending { outcome, exit_code, message, started_at: Some(started_at), ended_at, batch_job: None }
@@ -143,6 +151,12 @@ mod tests {
             });
             assert_eq!(outcomes, [unasked, asked], "{end:?} {status:?}");
         }
+    }
+
+    #[test]
+    fn a_files_time_moves_the_batch_systems_only_within_its_second() {
+        let times = [0, 5_250_000, 9_000_000].map(|hint| sharpened(Timestamp::from_seconds(5), Timestamp(hint)).0);
+        assert_eq!(times, [5_000_000, 5_250_000, 6_000_000]);
     }
 
     #[test]

@@ -1,0 +1,44 @@
+//! The three gridqueues, as separate processes that share one BES.
+
+use nix::sys::signal::Signal;
+
+use crate::harness::{Coop, assert_has, bill, eventually, hold_until, local_bes};
+
+#[test]
+fn a_free_core_goes_to_the_queues_in_rank_order_whatever_the_order_of_submission() {
+    let coop = Coop::up(&local_bes("hill", "north", 1));
+    let blocker = coop.submit(&["--", "sh", "-c", &hold_until(&coop, "go")]);
+    coop.await_state(&blocker, "running");
+    let note = |queue| {
+        let script = format!("echo {queue} >>'{}/order'", coop.cwd.display());
+        coop.submit(&["--queue", queue, "--array", "1-2", "--", "sh", "-c", &script])
+    };
+    let [low, regular, high] = ["low", "regular", "high"].map(note);
+    assert_has(&coop.stdout(&["why", &low]), "hill");
+
+    coop.write("go", "");
+    coop.stdout(&["wait", &low, &regular, &high]);
+    assert_eq!(coop.read("order"), "high\nhigh\nregular\nregular\nlow\nlow\n");
+}
+
+#[test]
+fn a_job_on_a_bes_that_stays_away_runs_elsewhere_and_is_charged_once() {
+    let beses = local_bes("hill", "north", 1) + &local_bes("lake", "south", 1);
+    let coop = Coop::up(&format!("{beses}[gridqueue]\nlost_after = '2s'"));
+    let script = format!("[ $COOP_BES = lake ] || {}; echo $COOP_BES", hold_until(&coop, "go"));
+    let job = coop.submit(&["--", "sh", "-c", &script]);
+    assert_eq!(coop.await_state(&job, "running")["bes"], "hill");
+
+    coop.signal("bes-hill", Signal::SIGSTOP);
+    let status = coop.await_state(&job, "succeeded");
+    assert_eq!((status["bes"].as_str(), status["attempts"].as_u64()), (Some("lake"), Some(2)));
+    coop.write("go", "");
+    coop.signal("bes-hill", Signal::SIGCONT);
+
+    eventually("the first attempt has ended", || coop.log("bes-hill").contains("\"ended\""));
+    let later = coop.submit(&["--bes", "hill", "--", "true"]);
+    coop.stdout(&["wait", &later]);
+    let charged = |row: &&serde_json::Value| row["job"].to_string() == job;
+    assert_eq!(bill(&coop, 2).iter().filter(charged).map(|row| &row["bes"]).collect::<Vec<_>>(), ["lake"]);
+    assert_eq!(coop.stdout(&["logs", &job]), "lake\n");
+}
