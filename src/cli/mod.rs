@@ -7,6 +7,7 @@ mod check;
 mod explain;
 mod fetch;
 mod job;
+mod joining;
 mod ledger;
 mod logs;
 mod options;
@@ -14,6 +15,7 @@ mod output;
 mod people;
 mod progress;
 mod run;
+mod site;
 mod status;
 mod submit;
 mod table;
@@ -108,7 +110,7 @@ pub(crate) enum Command {
     Whoami,
     /// The places where jobs run: a BES is one partition of one cluster
     #[command(subcommand)]
-    Bes(capacity::BesCommand),
+    Bes(BesCommand),
     /// The qualities of service, and their prices
     #[command(subcommand)]
     Queue(capacity::QueueCommand),
@@ -121,6 +123,16 @@ pub(crate) enum Command {
     /// The co-operative's institutions
     #[command(subcommand)]
     Institution(people::InstitutionCommand),
+}
+
+#[derive(clap::Subcommand)]
+pub(crate) enum BesCommand {
+    #[command(flatten)]
+    Known(capacity::BesCommand),
+    #[command(flatten)]
+    Joining(joining::Command),
+    #[command(flatten)]
+    Site(site::Command),
 }
 
 pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
@@ -139,7 +151,9 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Login(login) => account::login(login, json).await,
         Command::Logout => account::logout().await,
         Command::Whoami => account::whoami(&client()?, json).await,
-        Command::Bes(command) => capacity::bes(&client()?, command, json).await,
+        Command::Bes(BesCommand::Joining(command)) => return joining::run(command, json).await,
+        Command::Bes(BesCommand::Site(command)) => return site::run(command, json).await,
+        Command::Bes(BesCommand::Known(command)) => capacity::bes(&client()?, command, json).await,
         Command::Queue(command) => capacity::queue(&client()?, command, json).await,
         Command::Ledger(command) => ledger::run(&client()?, command, json).await,
         Command::User(command) => people::user(&client()?, command, json).await,

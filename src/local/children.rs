@@ -25,7 +25,7 @@ fn pause(deaths: u32) -> Duration {
 type Recipe = Box<dyn Fn() -> Result<Command> + Send + Sync>;
 
 enum Life {
-    Running { child: Child, log: Log, since: Instant },
+    Running { child: Box<Child>, log: Log, since: Instant },
     Due(Instant),
 }
 
@@ -39,7 +39,11 @@ struct Supervised {
 fn launch(folder: &Folder, name: &str, recipe: &Recipe) -> Result<Life> {
     let (log, file) = Log::open(folder.log(name))?;
     let child = recipe()?.stdout(file.try_clone()?).stderr(file).spawn();
-    Ok(Life::Running { child: child.with_context(|| format!("cannot start {name}"))?, log, since: Instant::now() })
+    Ok(Life::Running {
+        child: child.with_context(|| format!("cannot start {name}"))?.into(),
+        log,
+        since: Instant::now(),
+    })
 }
 
 impl Supervised {

@@ -54,7 +54,7 @@ impl Deployment {
             queues: settings.queues.clone(),
         };
         let bes = settings.beses().map(|bes| with_folders(folder, bes.clone())).collect::<Result<_>>()?;
-        let site = SiteFile { url: config.address(GATEWAY)?.url.clone(), ca: folder.ca(), bes };
+        let site = SiteFile { url: config.address(GATEWAY)?.url.clone(), ca: folder.ca(), proxy: None, bes };
 
         create_private(&folder.store())?;
         credentials::provide(&config, |_| vec!["localhost".into(), Ipv4Addr::LOCALHOST.to_string()])?;

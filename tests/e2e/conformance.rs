@@ -1,9 +1,9 @@
 //! What every backend must do alike.
 
-use crate::harness::{Coop, Slurm, assert_has, bill, eventually, hold_until, is_alive, local_bes};
+use crate::harness::{Coop, assert_has, bill, eventually, hold_until, is_alive, local_bes};
 
 /// One test for each backend runs every case, because a cluster takes long to start.
-fn conforms(table: &str) {
+pub(crate) fn conforms(table: &str) {
     let coop = Coop::up(&format!("{table}[gridqueue]\ngrace = '1s'"));
     std::thread::scope(|cases| {
         cases.spawn(|| files_go_in_and_come_out(&coop));
@@ -18,12 +18,6 @@ fn conforms(table: &str) {
 #[test]
 fn this_machine_conforms() {
     conforms(&local_bes("hill", "north", 8));
-}
-
-#[test]
-fn slurm_conforms() {
-    let Some(hill) = Slurm::up("hill", 8) else { return };
-    conforms(&hill.bes("north"));
 }
 
 fn files_go_in_and_come_out(coop: &Coop) {

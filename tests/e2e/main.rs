@@ -3,7 +3,10 @@
 mod cli;
 mod conformance;
 mod harness;
+mod joining;
 mod lifecycle;
+mod pbs;
 mod queues;
 mod services;
+mod sge;
 mod slurm;

@@ -38,7 +38,7 @@ fn a_job_on_a_bes_that_stays_away_runs_elsewhere_and_is_charged_once() {
     eventually("the first attempt has ended", || coop.log("bes-hill").contains("\"ended\""));
     let later = coop.submit(&["--bes", "hill", "--", "true"]);
     coop.stdout(&["wait", &later]);
-    let charged = |row: &&serde_json::Value| row["job"].to_string() == job;
+    let charged = |row: &&serde_json::Value| row["job"].as_u64() == job.parse().ok();
     assert_eq!(bill(&coop, 2).iter().filter(charged).map(|row| &row["bes"]).collect::<Vec<_>>(), ["lake"]);
     assert_eq!(coop.stdout(&["logs", &job]), "lake\n");
 }

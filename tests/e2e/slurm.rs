@@ -101,3 +101,9 @@ fn a_job_that_the_site_cancels_runs_again_and_the_site_pays() {
     coop.await_state(&job, "succeeded");
     assert_eq!(Vec::from_iter(column(&bill(&coop, 2), "ruling")), ["accepted", "site_fault"]);
 }
+
+#[test]
+fn slurm_conforms() {
+    let Some(hill) = Slurm::up("hill", 8) else { return };
+    crate::conformance::conforms(&hill.bes("north"));
+}

@@ -1,10 +1,11 @@
 //! Runs a batch system's commands in a clean environment.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::Stdio;
 use std::time::Duration;
 
+use nix::unistd::{User, getuid};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -18,6 +19,7 @@ const QUOTED_CHARS: usize = 600;
 #[derive(Debug, Clone)]
 pub struct Commands {
     environment: BTreeMap<OsString, OsString>,
+    accounts: Vec<String>,
 }
 
 /// What a command that ran to its end said.
@@ -69,16 +71,47 @@ impl From<Silence> for Refusal {
 }
 
 impl Commands {
-    /// `variables` are the site's own, and may set `PATH`.
-    pub fn new(variables: &BTreeMap<String, String>) -> Self {
+    /// `variables` are the site's own, and may set `PATH`. `accounts` are those that jobs run as, if not the BES's own.
+    pub fn new(variables: &BTreeMap<String, String>, mut accounts: Vec<String>) -> Self {
         let inherited = INHERITED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        Self { environment: inherited.chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect() }
+        let environment = inherited.chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect();
+        if accounts.is_empty() {
+            accounts
+                .push(User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name));
+        }
+        Self { environment, accounts }
+    }
+
+    /// The Unix accounts whose jobs a poll covers. There is at least one.
+    pub(crate) fn accounts(&self) -> &[String] {
+        &self.accounts
     }
 
     pub(crate) fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
+        self.command_as(None, program)
+    }
+
+    /// Another account's command goes through sudo, so variables that are added to it later do not arrive.
+    pub fn command_as(&self, account: Option<&str>, program: &str) -> Command {
+        let mut command = Command::new(if account.is_some() { "sudo" } else { program });
         command.env_clear().envs(&self.environment).current_dir("/");
+        if let Some(account) = account {
+            command.args(self.as_account(account)).arg(program);
+        }
         command
+    }
+
+    /// What follows `sudo`, up to the program.
+    pub(crate) fn as_account(&self, account: &str) -> Vec<OsString> {
+        let mut environment = self.environment.clone();
+        let home = User::from_name(account).ok().flatten().map_or_else(|| "/".into(), |user| user.dir.into());
+        environment.extend([
+            ("HOME".into(), home),
+            ("USER".into(), account.into()),
+            ("LOGNAME".into(), account.into()),
+        ]);
+        let variables = environment.into_iter().map(|(key, value)| [key, value].join(OsStr::new("=")));
+        ["-n", "-u", account, "--", "/usr/bin/env", "-i"].map(OsString::from).into_iter().chain(variables).collect()
     }
 }
 

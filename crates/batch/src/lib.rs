@@ -5,6 +5,8 @@
 
 mod commands;
 mod local;
+mod pbs;
+mod sge;
 mod slurm;
 
 use std::collections::BTreeSet;
@@ -17,21 +19,40 @@ use serde::{Deserialize, Serialize};
 
 pub use commands::Commands;
 pub use local::Local;
+pub use pbs::Pbs;
+pub use sge::{Sge, SgeOptions};
 pub use slurm::Slurm;
 
 #[async_trait]
 pub trait BatchSystem: Send + Sync {
-    /// The partition's nodes and limits, and what is idle.
-    async fn survey(&self) -> Result<Survey, Error>;
+    /// The partitions that this account may use, the default one first.
+    async fn partitions(&self) -> Result<Vec<String>, Error>;
+
+    /// The nodes and limits of the partition in `terms`, and what is idle.
+    async fn survey(&self, terms: &Terms) -> Result<Survey, Error>;
+
+    /// When a job of one core would start, where the batch system can tell. It is asked rarely.
+    async fn estimate_start(&self, _terms: &Terms) -> Option<Timestamp> {
+        None
+    }
 
     /// Submits once, with requeueing off. Gives the batch system's number for the job.
     async fn submit(&self, request: &Request) -> Result<String, Refusal>;
 
-    /// Every job with a tag that the batch system still knows, in one call. `known` are the numbers of live ones.
+    /// Every tagged job of `Commands::accounts` that the batch system still knows, in one call however many they are.
+    ///
+    /// `known` are the numbers of those that the BES waits for.
     async fn poll(&self, known: &[String]) -> Result<Vec<Sighting>, Error>;
 
-    /// A job that has already ended is no error.
-    async fn cancel(&self, jobs: &[String]) -> Result<(), Error>;
+    /// The last word on jobs that have left the queue, from accounting. Those that it lacks are left out.
+    ///
+    /// `since` is before the first of them was submitted.
+    async fn look_up(&self, _jobs: &[String], _since: Timestamp) -> Vec<Sighting> {
+        Vec::new()
+    }
+
+    /// Cancels jobs as the account that submitted them. A job that has already ended is no error.
+    async fn cancel(&self, account: Option<&str>, jobs: &[String]) -> Result<(), Error>;
 
     /// Returns when a poll would bring news. Most batch systems cannot tell.
     async fn news(&self) {
@@ -67,6 +88,8 @@ pub struct Survey {
     /// The nodes' features, as the batch system spells them.
     pub features: BTreeSet<String>,
     pub max_time: Option<Duration>,
+    /// For one job.
+    pub max_nodes: Option<u32>,
     /// What no job holds. `None` where nobody else runs jobs.
     pub idle: Option<Footprint>,
     /// Why nothing can start, if so.
@@ -82,9 +105,24 @@ impl Survey {
     }
 }
 
+/// What the site has set for one queue's jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Terms {
+    /// A queue, in PBS and Grid Engine. By default, the batch system's choice.
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    /// What the site charges the job to.
+    pub account: Option<String>,
+    /// Added to the submit command's own.
+    pub arguments: Vec<String>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Request {
     pub attempt: AttemptId,
+    pub terms: Terms,
+    /// The Unix account that submits it, if not the BES's own.
+    pub run_as: Option<String>,
     pub resources: Resources,
     /// The job's own limit, and room for its grace.
     pub time: Duration,
@@ -125,9 +163,11 @@ pub struct Sighting {
     pub phase: Phase,
     /// For a queued job, the batch system's estimate.
     pub started_at: Option<Timestamp>,
-    /// Only for one that has ended.
+    /// Only for one that is completing or has ended.
     pub ended_at: Option<Timestamp>,
     pub nodes: Option<String>,
+    /// How long it has run, where the batch system leaves out time for which it was suspended.
+    pub ran: Option<Duration>,
 }
 
 /// Any state that is not known to be final counts as queued or running.
@@ -137,6 +177,8 @@ pub enum Phase {
     /// Queued, for a reason that will never pass.
     Stuck(String),
     Running,
+    /// Its processes have ended and its nodes are being cleaned. How it ended is not told yet.
+    Completing,
     Ended(End),
 }
 

@@ -16,7 +16,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::Notify;
 
-use crate::{BatchSystem, Commands, End, Error, Phase, Refusal, Request, Sighting, Survey, attempt_of};
+use crate::{BatchSystem, Commands, End, Error, Phase, Refusal, Request, Sighting, Survey, Terms, attempt_of};
 
 pub struct Local {
     commands: Commands,
@@ -103,7 +103,11 @@ fn kill_session(runner: Pid) {
 
 #[async_trait]
 impl BatchSystem for Local {
-    async fn survey(&self) -> Result<Survey, Error> {
+    async fn partitions(&self) -> Result<Vec<String>, Error> {
+        Ok(Vec::new())
+    }
+
+    async fn survey(&self, _: &Terms) -> Result<Survey, Error> {
         let mut survey = Survey::default();
         survey.add_node(self.size);
         Ok(survey)
@@ -125,7 +129,15 @@ impl BatchSystem for Local {
             let is_fresh = job.ended_at.is_some_and(|end| Timestamp::from(SystemTime::now()).since(end).as_secs() < 1);
             let keep = !has_ended || is_fresh || known.contains(&number);
             let Job { started_at, ended_at, .. } = *job;
-            sightings.push(Sighting { attempt: *attempt, job: number, phase, started_at, ended_at, nodes: None });
+            sightings.push(Sighting {
+                attempt: *attempt,
+                job: number,
+                phase,
+                started_at,
+                ended_at,
+                nodes: None,
+                ran: None,
+            });
             if !keep {
                 fs::remove_file(&job.lock).ok();
             }
@@ -134,7 +146,7 @@ impl BatchSystem for Local {
         Ok(sightings)
     }
 
-    async fn cancel(&self, jobs: &[String]) -> Result<(), Error> {
+    async fn cancel(&self, _: Option<&str>, jobs: &[String]) -> Result<(), Error> {
         let all = self.shared.jobs();
         // While the lock is held, the id cannot have passed to another process.
         for job in all.values().filter(|job| jobs.contains(&job.runner.to_string()) && is_locked(&job.lock)) {

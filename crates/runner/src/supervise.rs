@@ -18,6 +18,8 @@ const SWEEPS: u32 = 100;
 
 pub(crate) struct Supervisor {
     terminate: unix::Signal,
+    /// Grid Engine's warning that SIGKILL follows.
+    notice: unix::Signal,
     children: unix::Signal,
     /// The program's exit code, once it has one.
     code: Option<i32>,
@@ -27,7 +29,12 @@ impl Supervisor {
     /// From here on SIGTERM is noted, and orphans become this process's children.
     pub(crate) fn new() -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
-        Ok(Self { terminate: signal(SignalKind::terminate())?, children: signal(SignalKind::child())?, code: None })
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            notice: signal(SignalKind::user_defined2())?,
+            children: signal(SignalKind::child())?,
+            code: None,
+        })
     }
 
     pub(crate) async fn watch(mut self, program: Pid, order: &Order) -> Status {
@@ -68,6 +75,7 @@ impl Supervisor {
             tokio::select! {
                 biased;
                 _ = self.terminate.recv() => return Some(Stop::Signal),
+                _ = self.notice.recv() => return Some(Stop::Signal),
                 () = sleep_until(deadline) => return Some(Stop::TimeLimit),
                 () = &mut too_large => return Some(Stop::MemoryLimit),
                 _ = self.children.recv() => { self.reap(program); }

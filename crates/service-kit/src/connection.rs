@@ -36,6 +36,12 @@ pub fn channel(url: &str, ca_pem: &str) -> Result<Channel> {
         .connect_lazy())
 }
 
+/// The same, through an HTTP proxy if one is named.
+pub fn channel_via(url: &str, ca_pem: &str, proxy: Option<&str>) -> Result<Channel> {
+    ensure!(proxy.is_none(), "not written yet");
+    channel(url, ca_pem)
+}
+
 /// Sends what `token` gives, and the current trace, with every call.
 pub fn authorised(channel: Channel, token: impl Fn() -> String + Send + Sync + 'static) -> Connection {
     InterceptedService::new(channel, Credentials(Arc::new(token)))

@@ -17,6 +17,8 @@ pub struct SiteFile {
     pub url: String,
     /// The certificate of the co-operative's authority.
     pub ca: PathBuf,
+    /// An HTTP proxy on the way to the gateway.
+    pub proxy: Option<String>,
     pub bes: Vec<BesConfig>,
 }
 
@@ -53,6 +55,11 @@ pub struct BesConfig {
     pub institution: Name,
     pub backend: Backend,
     pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub account: Option<String>,
+    #[serde(default)]
+    pub arguments: Vec<String>,
+    pub sge: Option<gridcoop_batch::SgeOptions>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     pub max_cores: Option<Cores>,
@@ -105,8 +112,10 @@ impl BesConfig {
             Backend::Local => {
                 ensure!(self.partition.is_none(), "the local backend has no partitions; remove \"partition\"");
             }
-            Backend::Slurm => ensure!(self.gpus.is_none(), "Slurm says how many GPUs it has; remove \"gpus\""),
-            Backend::Pbs | Backend::Sge | Backend::Cloud => {
+            Backend::Slurm | Backend::Pbs | Backend::Sge => {
+                ensure!(self.gpus.is_none(), "Slurm says how many GPUs it has; remove \"gpus\"")
+            }
+            Backend::Cloud => {
                 bail!("this version does not have its backend; set backend = \"local\" or \"slurm\"")
             }
         }
@@ -169,6 +178,11 @@ impl BesConfig {
         self.spool_delay.unwrap_or(Period::seconds(if self.backend == Backend::Local { 0 } else { 70 })).0
     }
 
+    pub(crate) fn terms(&self) -> gridcoop_batch::Terms {
+        let Self { partition, qos, account, arguments, .. } = self.clone();
+        gridcoop_batch::Terms { partition, qos, account, arguments }
+    }
+
     pub(crate) fn link(&self, queue: &Name) -> QueueConfig {
         self.queue.get(queue).cloned().unwrap_or_default()
     }
@@ -178,6 +192,7 @@ impl BesConfig {
 pub(crate) struct Settings {
     pub url: String,
     pub ca: PathBuf,
+    pub proxy: Option<String>,
     pub state_dir: PathBuf,
     pub work_dir: PathBuf,
     pub cache_dir: PathBuf,
@@ -207,6 +222,7 @@ impl Settings {
         };
         Ok(Self {
             url: site.url,
+            proxy: site.proxy,
             ca: file.with_file_name(site.ca),
             state_dir: folder(&config.state_dir, "state"),
             work_dir: folder(&config.work_dir, "work"),

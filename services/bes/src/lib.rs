@@ -7,6 +7,7 @@ mod admission;
 mod attempt;
 mod capacity;
 mod config;
+pub mod joining;
 mod journal;
 mod link;
 mod membership;

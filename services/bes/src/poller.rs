@@ -64,7 +64,7 @@ pub(crate) async fn cancel(site: &Site) -> Infallible {
         site.polls.more_doomed.notified().await;
         let doomed = Vec::from_iter(std::mem::take(&mut *site.polls.doomed.lock().expect("no holder panics")));
         for jobs in doomed.chunks(CANCELLED_AT_ONCE) {
-            if let Err(error) = site.batch.cancel(jobs).await {
+            if let Err(error) = site.batch.cancel(None, jobs).await {
                 tracing::warn!(%error, "cannot cancel jobs");
             }
         }
@@ -99,7 +99,7 @@ pub(crate) async fn poll(site: &Site) -> Infallible {
 }
 
 async fn survey(site: &Site) -> (Survey, Timestamp) {
-    let (at, survey) = (now(), site.batch.survey().await);
+    let (at, survey) = (now(), site.batch.survey(&site.config.terms()).await);
     let closed = |error| Survey {
         closed: Some(format!("the batch system does not answer: {error}")),
         ..site.roster().survey().clone()

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, bail};
-use gridcoop_batch::{BatchSystem, Commands, Local, Slurm};
+use gridcoop_batch::{BatchSystem, Commands, Local, Pbs, Sge, Slurm};
 use gridcoop_service_kit::connection::{self, Connection};
 use gridcoop_service_kit::files::read_text;
 use gridcoop_service_kit::keys::SigningKey;
@@ -45,24 +45,29 @@ pub(crate) struct Site {
 impl Site {
     /// Also gives the attempts that the last process left unfinished.
     pub(crate) async fn open(settings: Settings) -> Result<(Self, Vec<Record>)> {
-        let Settings { url, ca, state_dir, work_dir, cache_dir, config } = settings;
+        let Settings { url, ca, proxy, state_dir, work_dir, cache_dir, config } = settings;
         let key = Arc::new(membership::key(&state_dir, &config)?);
         let lock = File::create(state_dir.join("lock"))?;
         lock.try_lock().map_err(|_| anyhow!("another process already serves it from {}", state_dir.display()))?;
 
-        let commands = Commands::new(&config.env);
+        let commands = Commands::new(&config.env, Vec::new());
         let batch: Box<dyn BatchSystem> = match config.backend {
             Backend::Local => {
                 Box::new(Local::new(commands, config.max_cores, config.gpus.unwrap_or(0), &state_dir.join("local"))?)
             }
-            Backend::Slurm => Box::new(Slurm::new(commands, config.partition.clone())),
-            Backend::Pbs | Backend::Sge | Backend::Cloud => bail!("this version does not have its backend"),
+            Backend::Slurm => Box::new(Slurm::new(commands)),
+            Backend::Pbs => Box::new(Pbs::new(commands)),
+            Backend::Sge => Box::new(Sge::new(commands, config.sge.clone().unwrap_or_default())),
+            Backend::Cloud => bail!("this version does not have its backend"),
         };
-        let roster = Roster::new(config.clone(), batch.survey().await.context("the batch system does not answer")?);
+        let roster = Roster::new(
+            config.clone(),
+            batch.survey(&config.terms()).await.context("the batch system does not answer")?,
+        );
 
         // Large transfers get a connection of their own, so that they cannot delay a link.
         let ca = read_text(&ca)?;
-        let (control, bulk) = (connection::channel(&url, &ca)?, connection::channel(&url, &ca)?);
+        let (control, bulk) = (connection::channel_via(&url, &ca, proxy.as_deref())?, connection::channel_via(&url, &ca, proxy.as_deref())?);
         let authorised = |channel| connection::authorised(channel, self_signed(key.clone(), PUBLIC_AUDIENCE));
         let (journal, records) = Journal::open(&state_dir)?;
         let site = Self {

@@ -44,7 +44,7 @@ pub(crate) fn skip<T>(why: &str) -> Option<T> {
     use std::io::Write;
     assert!(std::env::var_os("CI").is_none_or(|value| value.is_empty()), "this test cannot run: {why}");
     // Unlike `eprintln!`, this is shown for a test that passes.
-    writeln!(std::io::stderr(), "skipping {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    writeln!(std::io::stderr(), "skipping {}: {why}", std::thread::current().name().unwrap_or("a test")).ok();
     None
 }
 

@@ -38,6 +38,7 @@ fn sighting(line: &str) -> Option<Sighting> {
         started_at: time(start),
         ended_at: time(end).filter(|_| matches!(phase, Phase::Ended(_))),
         nodes: (!nodes.is_empty()).then(|| nodes.into()),
+        ran: None,
         phase,
     })
 }

@@ -77,6 +77,8 @@ mod tests {
             resources: Resources { cores: Some(Cores(4)), memory: Some(Bytes(1)), ..Default::default() },
             time: Duration::from_secs(61),
             features: Vec::new(),
+            terms: Default::default(),
+            run_as: None,
             command: Vec::new(),
             log: "log".into(),
         };

@@ -87,6 +87,7 @@ impl Attempt {
                     self.hand_back(trail, Outcome::Refused, &format!("the batch system will never start it: {reason}"))
                         .await
                 }
+                Some((_, Phase::Completing)) => None,
                 Some((_, Phase::Queued)) => self.saw_queued(trail).await,
                 Some((seen, Phase::Ended(end))) => {
                     trail.word = Some(seen.clone());

@@ -71,6 +71,8 @@ impl Attempt {
         let time = resources.time_limit() + Duration::from_secs(self.assignment.grace_seconds);
         Request {
             attempt: self.assignment.attempt,
+            terms: self.site.config.terms(),
+            run_as: None,
             time: survey.max_time.map_or(time, |max| time.min(max)),
             features: survey.features.iter().filter(is_asked).cloned().collect(),
             command: vec![self.site.runner.clone(), "runner".into(), self.place.path.to_string_lossy().into()],

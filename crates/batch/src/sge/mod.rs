@@ -1,0 +1,37 @@
+//! Not written yet.
+
+use async_trait::async_trait;
+
+use crate::{BatchSystem, Commands, Error, Refusal, Request, Sighting, Survey, Terms};
+
+/// The `[bes.sge]` table.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SgeOptions {}
+
+pub struct Sge;
+
+impl Sge {
+    pub fn new(_: Commands, _: SgeOptions) -> Self {
+        Self
+    }
+}
+
+#[async_trait]
+impl BatchSystem for Sge {
+    async fn partitions(&self) -> Result<Vec<String>, Error> {
+        todo!()
+    }
+    async fn survey(&self, _: &Terms) -> Result<Survey, Error> {
+        todo!()
+    }
+    async fn submit(&self, _: &Request) -> Result<String, Refusal> {
+        todo!()
+    }
+    async fn poll(&self, _: &[String]) -> Result<Vec<Sighting>, Error> {
+        todo!()
+    }
+    async fn cancel(&self, _: Option<&str>, _: &[String]) -> Result<(), Error> {
+        todo!()
+    }
+}
