@@ -49,8 +49,10 @@ impl std::error::Error for Refused {}
 fn main() -> ExitCode {
     // The runner starts once for every job, and needs neither a parser nor a runtime.
     let mut words = std::env::args_os().skip(1);
-    if words.next().is_some_and(|word| word == "runner") {
-        return gridcoop_runner::main(words.collect());
+    match words.next() {
+        Some(word) if word == "runner" => return gridcoop_runner::main(words.collect()),
+        Some(word) if word == gridcoop_staging::keeper::COMMAND => return gridcoop_staging::keeper::main(),
+        _ => {}
     }
     run(Arguments::parse()).unwrap_or_else(|error| {
         if error.is::<Refused>() || matches!(error.downcast_ref(), Some(gridcoop_client::Error::Refused(_))) {

@@ -2,9 +2,31 @@
 
 use std::collections::BTreeSet;
 
-use gridcoop_model::{BesOffer, BesSnapshot, Bytes, Cores, Footprint, Invalid, Name, NodeKind};
+use gridcoop_model::{BesOffer, BesSnapshot, Bytes, Cores, Footprint, Invalid, Name, NodeKind, People};
 
-use crate::{duration, v1, wire_duration};
+use crate::{duration, time, v1, wire_duration, wire_time};
+
+fn texts(names: &BTreeSet<Name>) -> Vec<String> {
+    names.iter().map(ToString::to_string).collect()
+}
+
+fn names(texts: Vec<String>) -> Result<BTreeSet<Name>, Invalid> {
+    texts.iter().map(|text| text.parse()).collect()
+}
+
+impl From<&People> for v1::People {
+    fn from(people: &People) -> Self {
+        Self { users: texts(&people.users), institutions: texts(&people.institutions) }
+    }
+}
+
+impl TryFrom<v1::People> for People {
+    type Error = Invalid;
+
+    fn try_from(people: v1::People) -> Result<Self, Invalid> {
+        Ok(Self { users: names(people.users)?, institutions: names(people.institutions)? })
+    }
+}
 
 impl From<Footprint> for v1::Footprint {
     fn from(footprint: Footprint) -> Self {
@@ -20,7 +42,6 @@ impl From<v1::Footprint> for Footprint {
 
 impl From<&BesOffer> for v1::BesOffer {
     fn from(offer: &BesOffer) -> Self {
-        let texts = |names: &BTreeSet<Name>| names.iter().map(ToString::to_string).collect();
         let kind = |kind: &NodeKind| v1::bes_offer::NodeKind { count: kind.count, size: Some(kind.size.into()) };
         Self {
             backend: offer.backend.clone(),
@@ -33,7 +54,9 @@ impl From<&BesOffer> for v1::BesOffer {
             link_max_cores: offer.link_max_cores.map(|cores| cores.0),
             link_max_jobs: offer.link_max_jobs,
             max_queued: offer.max_queued,
-            users: offer.users.as_ref().map(|users| v1::bes_offer::Users { names: texts(users) }),
+            allowed: offer.allowed.as_ref().map(Into::into),
+            denied: Some((&offer.denied).into()),
+            max_nodes: offer.max_nodes,
         }
     }
 }
@@ -42,7 +65,6 @@ impl TryFrom<v1::BesOffer> for BesOffer {
     type Error = Invalid;
 
     fn try_from(offer: v1::BesOffer) -> Result<Self, Invalid> {
-        let names = |texts: Vec<String>| texts.iter().map(|text| text.parse()).collect::<Result<_, Invalid>>();
         let kind =
             |kind: v1::bes_offer::NodeKind| NodeKind { count: kind.count, size: kind.size.unwrap_or_default().into() };
         Ok(Self {
@@ -56,7 +78,9 @@ impl TryFrom<v1::BesOffer> for BesOffer {
             link_max_cores: offer.link_max_cores.map(Cores),
             link_max_jobs: offer.link_max_jobs,
             max_queued: offer.max_queued,
-            users: offer.users.map(|users| names(users.names)).transpose()?,
+            allowed: offer.allowed.map(TryInto::try_into).transpose()?,
+            denied: offer.denied.unwrap_or_default().try_into()?,
+            max_nodes: offer.max_nodes,
         })
     }
 }
@@ -67,6 +91,7 @@ impl From<&BesSnapshot> for v1::BesSnapshot {
             usable: Some(snapshot.usable.into()),
             expected_wait: Some(wire_duration(snapshot.expected_wait)),
             closed: snapshot.closed.clone(),
+            closes_at: snapshot.closes_at.map(wire_time),
         }
     }
 }
@@ -77,6 +102,7 @@ impl From<v1::BesSnapshot> for BesSnapshot {
             usable: snapshot.usable.unwrap_or_default().into(),
             expected_wait: snapshot.expected_wait.map(duration).unwrap_or_default(),
             closed: snapshot.closed,
+            closes_at: snapshot.closes_at.map(time),
         }
     }
 }

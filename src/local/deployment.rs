@@ -59,6 +59,7 @@ impl Deployment {
         create_private(&folder.store())?;
         credentials::provide(&config, |_| vec!["localhost".into(), Ipv4Addr::LOCALHOST.to_string()])?;
         write_generated(&folder.control_plane_file(), &config)?;
+        create_private(&folder.home())?;
         write_generated(&folder.site_file(), &site)?;
         Ok(Self { config, site, ports })
     }
@@ -79,6 +80,8 @@ fn with_folders(folder: &Folder, mut bes: BesConfig) -> Result<BesConfig> {
     for (path, name) in [(&mut bes.state_dir, "state"), (&mut bes.work_dir, "work"), (&mut bes.cache_dir, "cache")] {
         path.get_or_insert_with(|| own.join(name));
     }
+    // The folder holds every service's key.
+    bes.clusters_mut().iter_mut().for_each(|cluster| cluster.hidden.push(folder.path().into()));
     Ok(bes)
 }
 

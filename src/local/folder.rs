@@ -61,7 +61,7 @@ impl Folder {
     }
 
     pub(super) fn site_file(&self) -> PathBuf {
-        self.0.join("conf/site.toml")
+        self.home().join("bes.toml")
     }
 
     pub(super) fn ports(&self) -> PathBuf {

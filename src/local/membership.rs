@@ -43,14 +43,11 @@ pub(super) async fn forget_unlisted(client: &Client, folder: &Folder, site: &Sit
     Ok(())
 }
 
-/// What keeps a BES from taking jobs, if anything does.
+/// What keeps a BES from being asked to take jobs, if anything does. One that is drained or out of hours is ready.
 pub(super) fn obstacle(bes: &BesConfig, queues: &[Queue], known: &[Bes]) -> Option<String> {
     let Some(known) = known.iter().find(|known| known.name == bes.name.as_str() && known.state != "offline") else {
         return Some("has not come online".into());
     };
-    if known.state == "closed" {
-        return Some(format!("takes no jobs ({})", known.detail));
-    }
     let unlinked = served(bes, queues).find(|queue| !known.queues.iter().any(|linked| linked == queue.as_str()));
     unlinked.map(|queue| format!("has not linked to the queue {queue}"))
 }

@@ -28,7 +28,7 @@ pub(super) async fn run(service: &Name, file: &Path) -> Result<()> {
         _ if service.starts_with(GRIDQUEUE_PREFIX) => gridcoop_gridqueue::serve(process()?).await,
         _ if service == "bes" || service.starts_with(BES_PREFIX) => {
             let name: Option<Name> = service.strip_prefix(BES_PREFIX).map(str::parse).transpose().map_err(refused)?;
-            gridcoop_bes::serve(file, name.as_ref()).await
+            gridcoop_bes::serve(gridcoop_bes::Settings::load(file, name.as_ref()).map_err(refused)?).await
         }
         _ => Err(refused(format!(
             "{service:?} is no service; name gateway, identity, ledger, store, monitor, gridqueue-QUEUE, bes or bes-NAME"

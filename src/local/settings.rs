@@ -58,12 +58,10 @@ impl Settings {
         for table in &mut settings.bes {
             let (place, bes) = (place(table.span().start), table.get_mut());
             ensure!(names.insert(bes.name.clone()), "{place}: two [[bes]] tables are named {}; rename one", bes.name);
-            if bes.isolation == Isolation::None {
-                bes.users.get_or_insert_with(|| [administrator()].into());
+            for cluster in bes.clusters_mut().iter_mut().filter(|cluster| cluster.isolation == Isolation::None) {
+                cluster.users.get_or_insert_with(|| [administrator()].into());
             }
-            for path in [&mut bes.state_dir, &mut bes.work_dir, &mut bes.cache_dir].into_iter().flatten() {
-                *path = absolute.with_file_name(&*path);
-            }
+            bes.anchor(&absolute);
             check(bes, &settings.queues).context(place)?;
         }
         Ok(settings)

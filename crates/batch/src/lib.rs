@@ -81,7 +81,7 @@ pub enum Refusal {
     Failed(String),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survey {
     /// Also those that are down.
     pub nodes: Vec<NodeKind>,

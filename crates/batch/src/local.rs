@@ -4,8 +4,9 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::SystemTime;
 
@@ -16,37 +17,81 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::sync::Notify;
 
+use crate::commands::run;
 use crate::{BatchSystem, Commands, End, Error, Phase, Refusal, Request, Sighting, Survey, Terms, attempt_of};
 
+/// Marks a job's processes, for when their runner has been killed.
+const MARK: &str = "COOP_ATTEMPT";
+
 pub struct Local {
-    commands: Commands,
     size: Footprint,
     locks: PathBuf,
     shared: Arc<Shared>,
 }
 
-#[derive(Default)]
 struct Shared {
+    commands: Commands,
     jobs: Mutex<HashMap<AttemptId, Job>>,
     news: Notify,
 }
 
+#[derive(Clone)]
 struct Job {
-    runner: Pid,
+    /// The leader of the job's session: the runner, or the sudo before it.
+    leader: Pid,
+    account: Option<String>,
+    gpus: Vec<u32>,
     lock: PathBuf,
     /// `None` for one that an earlier process started.
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
 }
 
+impl Job {
+    /// A lock file has three lines: the account, the GPUs and the leader.
+    fn read(lock: &Path) -> Option<Self> {
+        let text = fs::read_to_string(lock).ok()?;
+        let [account, gpus, leader] = text.lines().collect::<Vec<_>>()[..] else { return None };
+        Some(Self {
+            leader: Pid::from_raw(leader.parse().ok()?),
+            account: (!account.is_empty()).then(|| account.into()),
+            gpus: gpus.split(',').filter_map(|index| index.parse().ok()).collect(),
+            lock: lock.into(),
+            started_at: None,
+            ended_at: None,
+        })
+    }
+
+    /// While it is, the leader's id cannot have passed to another process.
+    fn is_alive(&self) -> bool {
+        File::open(&self.lock).is_ok_and(|file| file.try_lock().is_err())
+    }
+}
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
 impl Shared {
     fn jobs(&self) -> MutexGuard<'_, HashMap<AttemptId, Job>> {
         self.jobs.lock().expect("no holder panics")
     }
-}
 
-fn is_locked(file: &Path) -> bool {
-    File::open(file).is_ok_and(|file| file.try_lock().is_err())
+    async fn signal(&self, job: &Job, signal: Signal, processes: Vec<Pid>) {
+        let Some(account) = job.account.as_deref().filter(|_| !processes.is_empty()) else {
+            return processes.into_iter().for_each(|process| _ = kill(process, signal));
+        };
+        let mut command = self.commands.command_as(Some(account), "/bin/sh");
+        command.args(["-c", r#"kill "$@""#, "sh", &format!("-{}", signal as i32)]);
+        run(command.args(processes.iter().map(Pid::to_string)), "").await.ok();
+    }
+
+    /// Ends what a killed runner has left. A session's number is to be trusted only just after its leader's death.
+    async fn sweep(&self, attempt: AttemptId, job: &Job, by_session: bool) {
+        let mark = format!("{MARK}={attempt}");
+        let left = processes::all().filter(|it| (by_session && it.session == job.leader) || it.has_variable(&mark));
+        self.signal(job, Signal::SIGKILL, left.map(|process| process.id).collect()).await;
+    }
 }
 
 impl Local {
@@ -55,49 +100,48 @@ impl Local {
         let memory = processes::size_in(&fs::read_to_string("/proc/meminfo")?, "MemTotal").unwrap_or_default();
         let cores = cores.unwrap_or(Cores(std::thread::available_parallelism()?.get() as u32));
         fs::create_dir_all(locks)?;
-        let shared = Shared::default();
-        for entry in fs::read_dir(locks)? {
-            let (lock, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
-            match (name.to_str().and_then(attempt_of), fs::read_to_string(&lock)?.trim().parse()) {
-                (Some(attempt), Ok(pid)) if is_locked(&lock) => {
-                    let job = Job { runner: Pid::from_raw(pid), lock, started_at: None, ended_at: None };
-                    shared.jobs().insert(attempt, job);
-                }
-                _ => fs::remove_file(lock)?,
-            }
-        }
-        Ok(Self { commands, size: Footprint { cores, memory, gpus }, locks: locks.into(), shared: shared.into() })
+        let read = |lock: fs::DirEntry| Some((attempt_of(lock.file_name().to_str()?)?, Job::read(&lock.path())?));
+        let jobs = fs::read_dir(locks)?.flatten().filter_map(read).collect();
+        let shared = Shared { commands, jobs: Mutex::new(jobs), news: Notify::new() }.into();
+        Ok(Self { size: Footprint { cores, memory, gpus }, locks: locks.into(), shared })
     }
 
     fn start(&self, request: &Request) -> io::Result<Pid> {
-        let lock = self.locks.join(request.tag());
-        let file = File::create(&lock)?;
+        let mut jobs = self.shared.jobs();
+        let is_free = |gpu: &u32| !jobs.values().any(|job| job.ended_at.is_none() && job.gpus.contains(gpu));
+        let gpus: Vec<u32> =
+            (0..self.size.gpus).filter(is_free).take(request.resources.footprint().gpus as usize).collect();
+        let visible = gpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let (lock, account) = (self.locks.join(request.tag()), request.run_as.clone());
+        let mut file = File::create(&lock)?;
         file.lock()?;
+        file.write_all(format!("{}\n{visible}\n", account.as_deref().unwrap_or_default()).as_bytes())?;
+
         // The shell notes its id before the runner can start, so no crash of the BES leaves a job without one.
-        let mut command = self.commands.command("setsid");
-        command.args(["/bin/sh", "-c", r#"echo $$ >&0 && exec "$@""#, "sh"]).args(&request.command);
-        let log = File::options().create(true).append(true).open(&request.log)?;
-        let started_at = Some(SystemTime::now().into());
-        let mut child = command.stdin(file).stdout(log.try_clone()?).stderr(log).spawn()?;
-        let runner = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
-        self.shared.jobs().insert(request.attempt, Job { runner, lock, started_at, ended_at: None });
+        let mut command = self.shared.commands.command("setsid");
+        command.args(["/bin/sh", "-c", r#"echo $$ >&0 && exec "$@""#, "sh"]);
+        match &account {
+            Some(account) => command.arg("sudo").args(self.shared.commands.as_account(account)),
+            None => command.arg("/usr/bin/env"),
+        };
+        command.arg(format!("{MARK}={}", request.attempt));
+        command.args((self.size.gpus > 0).then(|| format!("CUDA_VISIBLE_DEVICES={visible}")));
+        command.args(["/bin/sh", "-c", r#"exec "$@" >>"$0" 2>&1"#]).arg(&request.log).args(&request.command);
+        let started_at = Some(now());
+        let mut child = command.stdin(file).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let leader = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
+        let job = Job { leader, account, gpus, lock, started_at, ended_at: None };
+        jobs.insert(request.attempt, job.clone());
 
         let (shared, attempt) = (self.shared.clone(), request.attempt);
         tokio::spawn(async move {
-            if !child.wait().await.is_ok_and(|status| status.code().is_some()) {
-                kill_session(runner);
+            if !child.wait().await.is_ok_and(|status| matches!(status.code(), Some(0 | 1))) {
+                shared.sweep(attempt, &job, true).await;
             }
-            shared.jobs().entry(attempt).and_modify(|job| job.ended_at = Some(SystemTime::now().into()));
+            shared.jobs().entry(attempt).and_modify(|job| job.ended_at = Some(now()));
             shared.news.notify_one();
         });
-        Ok(runner)
-    }
-}
-
-/// For a runner that was killed before it could end its job.
-fn kill_session(runner: Pid) {
-    for process in processes::all().filter(|process| process.session == runner) {
-        kill(process.id, Signal::SIGKILL).ok();
+        Ok(leader)
     }
 }
 
@@ -114,43 +158,46 @@ impl BatchSystem for Local {
     }
 
     async fn submit(&self, request: &Request) -> Result<String, Refusal> {
-        let runner =
-            self.start(request).map_err(|error| Refusal::Failed(format!("cannot start a process: {error}")))?;
-        Ok(runner.to_string())
+        let started = self.start(request).map_err(|error| Refusal::Failed(format!("cannot start a process: {error}")));
+        started.map(|leader| leader.to_string())
     }
 
+    /// When an inherited job ended is not known, so it is only missing.
     async fn poll(&self, known: &[String]) -> Result<Vec<Sighting>, Error> {
-        let mut sightings = Vec::new();
-        self.shared.jobs().retain(|attempt, job| {
-            let number = job.runner.to_string();
-            let has_ended = job.ended_at.is_some() || (job.started_at.is_none() && !is_locked(&job.lock));
-            let phase = if has_ended { Phase::Ended(End::Exited) } else { Phase::Running };
-            // An end is told for as long as it is asked about, and also to a submitter that has yet to ask.
-            let is_fresh = job.ended_at.is_some_and(|end| Timestamp::from(SystemTime::now()).since(end).as_secs() < 1);
-            let keep = !has_ended || is_fresh || known.contains(&number);
-            let Job { started_at, ended_at, .. } = *job;
-            sightings.push(Sighting {
-                attempt: *attempt,
-                job: number,
-                phase,
-                started_at,
-                ended_at,
-                nodes: None,
-                ran: None,
-            });
-            if !keep {
-                fs::remove_file(&job.lock).ok();
+        let is_gone = |_: &AttemptId, job: &mut Job| match job.ended_at {
+            // An end is told for as long as it is asked about, and to a submitter that has yet to ask.
+            Some(end) => now().since(end).as_secs() >= 1 && !known.contains(&job.leader.to_string()),
+            None => job.started_at.is_none() && !job.is_alive(),
+        };
+        let gone: Vec<_> = self.shared.jobs().extract_if(is_gone).collect();
+        for (attempt, job) in gone {
+            if job.ended_at.is_none() {
+                self.shared.sweep(attempt, &job, false).await;
             }
-            keep
-        });
-        Ok(sightings)
+            fs::remove_file(&job.lock).ok();
+        }
+        let sighting = |(attempt, job): (&AttemptId, &Job)| Sighting {
+            attempt: *attempt,
+            job: job.leader.to_string(),
+            phase: if job.ended_at.is_some() { Phase::Ended(End::Exited) } else { Phase::Running },
+            started_at: job.started_at,
+            ended_at: job.ended_at,
+            nodes: None,
+            ran: None,
+        };
+        Ok(self.shared.jobs().iter().map(sighting).collect())
     }
 
     async fn cancel(&self, _: Option<&str>, jobs: &[String]) -> Result<(), Error> {
-        let all = self.shared.jobs();
-        // While the lock is held, the id cannot have passed to another process.
-        for job in all.values().filter(|job| jobs.contains(&job.runner.to_string()) && is_locked(&job.lock)) {
-            kill(job.runner, Signal::SIGTERM).ok();
+        let is_doomed = |job: &&Job| jobs.contains(&job.leader.to_string()) && job.is_alive();
+        let doomed: Vec<Job> = self.shared.jobs().values().filter(is_doomed).cloned().collect();
+        for job in doomed {
+            let mut runner = vec![job.leader];
+            if job.account.is_some() {
+                runner
+                    .extend(processes::all().filter(|process| process.parent == job.leader).map(|process| process.id));
+            }
+            self.shared.signal(&job, Signal::SIGTERM, runner).await;
         }
         Ok(())
     }

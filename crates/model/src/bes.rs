@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::{Cores, Footprint, Name};
+use crate::{Cores, Footprint, Name, Owner, Timestamp};
 
 /// Nodes that are alike.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct NodeKind {
     pub count: u32,
     pub size: Footprint,
@@ -30,8 +30,26 @@ pub struct BesOffer {
     pub link_max_jobs: Option<u32>,
     /// How many jobs may wait in the site's own queue behind its users.
     pub max_queued: u32,
-    /// The only users admitted. `None` admits all.
-    pub users: Option<BTreeSet<Name>>,
+    /// For one job.
+    pub max_nodes: Option<u32>,
+    /// The only people admitted. `None` admits all.
+    pub allowed: Option<People>,
+    /// Never admitted, also if they are allowed.
+    pub denied: People,
+}
+
+/// These users, and everybody at these institutions.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct People {
+    pub users: BTreeSet<Name>,
+    pub institutions: BTreeSet<Name>,
+}
+
+impl People {
+    pub fn include(&self, owner: &Owner) -> bool {
+        self.users.contains(&owner.user) || self.institutions.contains(&owner.institution)
+    }
 }
 
 impl BesOffer {
@@ -41,8 +59,8 @@ impl BesOffer {
         Footprint { cores: self.max_cores.map_or(all.cores, |max| max.min(all.cores)), ..all }
     }
 
-    pub fn admits(&self, user: &Name) -> bool {
-        self.users.as_ref().is_none_or(|users| users.contains(user))
+    pub fn admits(&self, owner: &Owner) -> bool {
+        self.allowed.as_ref().is_none_or(|allowed| allowed.include(owner)) && !self.denied.include(owner)
     }
 }
 
@@ -57,4 +75,6 @@ pub struct BesSnapshot {
     pub expected_wait: Duration,
     /// Why it takes no new jobs, if it takes none.
     pub closed: Option<String>,
+    /// It takes only jobs that are sure to have ended by then.
+    pub closes_at: Option<Timestamp>,
 }

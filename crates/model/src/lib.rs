@@ -16,7 +16,7 @@ mod time;
 mod units;
 
 pub use array::{Array, Span};
-pub use bes::{BesOffer, BesSnapshot, NodeKind};
+pub use bes::{BesOffer, BesSnapshot, NodeKind, People};
 pub use evidence::{Assignment, Ruling, UsageRecord, Verdict};
 pub use ids::{AttemptId, Digest, JobId, JobRef, MemberId, Name};
 pub use job::{Input, JobSpec, Output, Owner, Resources, StoredFile, limits};

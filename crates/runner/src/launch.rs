@@ -10,25 +10,27 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::unistd::Pid;
 
 use crate::spool::{self, Order, Status};
 
 const NOT_FOUND: i32 = 127;
 const CANNOT_RUN: i32 = 126;
 
+/// Spawns a command, or replaces this process with it.
+type Run<T> = fn(&mut Command) -> io::Result<T>;
+
 /// The outer error is the site's, and the inner one the job's.
-pub(crate) fn start(folder: &Path, order: &Order) -> io::Result<Result<Pid, Status>> {
+pub(crate) fn start<T>(folder: &Path, order: &Order, run: Run<T>) -> io::Result<Result<T, Status>> {
     let job = folder.join(spool::JOB);
     let Some(program) = find(order, &job) else {
-        let message = format!(
-            "the program {:?} is neither on the node nor in the job's folder; send it along as an input",
-            order.executable
-        );
+        let name = &order.executable;
+        let remedy =
+            if name.contains(' ') { "for a shell's line, run sh -c '…'" } else { "send it along as an input" };
+        let message = format!("the program {name:?} is neither on the node nor in the job's folder; {remedy}");
         return Ok(Err(Status::Unstartable { code: NOT_FOUND, message }));
     };
-    match spawn(folder, &program, order) {
-        Ok(pid) => Ok(Ok(pid)),
+    match prepare_and_run(folder, &program, order, run) {
+        Ok(started) => Ok(Ok(started)),
         Err((_, error)) if is_the_sites(&error) => Err(error),
         Err((doing, error)) => {
             let hint = if doing == Doing::Start && error.kind() == ErrorKind::NotFound {
@@ -68,7 +70,7 @@ fn find(order: &Order, job: &Path) -> Option<PathBuf> {
     on_path.or_else(|| Some(job.join(name)).filter(|file| file.exists()))
 }
 
-fn spawn(folder: &Path, program: &Path, order: &Order) -> Result<Pid, (Doing, io::Error)> {
+fn prepare_and_run<T>(folder: &Path, program: &Path, order: &Order, run: Run<T>) -> Result<T, (Doing, io::Error)> {
     let job = folder.join(spool::JOB);
     let opening = |name| move |error| (Doing::Open(name), error);
     let directory = order.directory.as_ref().map_or_else(|| job.clone(), |directory| job.join(directory));
@@ -88,7 +90,7 @@ fn spawn(folder: &Path, program: &Path, order: &Order) -> Result<Pid, (Doing, io
         command.args(&words[1..]).args(&order.arguments).current_dir(&directory).process_group(0);
         command.env("HOME", &job).env("PWD", &directory).envs(&order.environment);
         command.stdin(stdin.as_ref().map(File::try_clone).transpose()?.map_or_else(Stdio::null, Stdio::from));
-        command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()
+        run(command.stdout(stdout.try_clone()?).stderr(stderr.try_clone()?))
     };
     let mut started = start(&[program]);
     for _ in 0..100 {
@@ -103,7 +105,7 @@ fn spawn(folder: &Path, program: &Path, order: &Order) -> Result<Pid, (Doing, io
     if started.as_ref().is_err_and(|error| error.raw_os_error() == Some(Errno::ENOEXEC as i32)) {
         started = start(&[Path::new("/bin/sh"), program]);
     }
-    started.map(|child| Pid::from_raw(child.id() as i32)).map_err(|error| (Doing::Start, error))
+    started.map_err(|error| (Doing::Start, error))
 }
 
 /// Appends, so that two streams may share one file.

@@ -5,48 +5,66 @@
 
 mod launch;
 pub mod processes;
+pub mod sandbox;
 pub mod spool;
 mod supervise;
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
+use nix::unistd::Pid;
 use spool::{Order, Status};
 
 /// `coop runner FOLDER`. It exits with 0 or 1 alone, because some batch systems act on other codes.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let [folder] = &arguments[..] else {
-        eprintln!("\"coop runner\" is what a BES starts inside a batch job; to run a job, see \"coop run --help\"");
-        return ExitCode::from(2);
-    };
-    let run = |runtime: tokio::runtime::Runtime| runtime.block_on(run(folder.as_ref()));
-    match tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(run) {
-        Ok(Some(Status::Ended { code: 0, stopped: None }) | None) => ExitCode::SUCCESS,
-        Ok(Some(_)) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("the runner cannot use {folder:?}: {error}");
-            ExitCode::FAILURE
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let (folder, succeeded) = match &arguments[..] {
+        [word, folder] if word == sandbox::INSIDE => (folder, sandbox::inside(folder.as_ref()).map(|()| false)),
+        [folder] => (folder, runtime().and_then(|runtime| runtime.block_on(run(folder.as_ref())))),
+        _ => {
+            eprintln!("\"coop runner\" is what a BES starts inside a batch job; to run a job, see \"coop run --help\"");
+            return ExitCode::from(2);
         }
-    }
+    };
+    let succeeded = succeeded.inspect_err(|error| eprintln!("the runner failed in {folder:?}: {error}"));
+    if succeeded.unwrap_or(false) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// `None` if the attempt was claimed before.
-async fn run(folder: &Path) -> io::Result<Option<Status>> {
+fn read_order(folder: &Path) -> io::Result<Order> {
+    Ok(serde_json::from_slice(&fs::read(folder.join(spool::ORDER))?)?)
+}
+
+fn spawn(command: &mut Command) -> io::Result<Pid> {
+    command.spawn().map(|child| Pid::from_raw(child.id() as i32))
+}
+
+/// Whether nothing failed. An attempt that was claimed before is left alone.
+async fn run(folder: &Path) -> io::Result<bool> {
     let supervisor = supervise::Supervisor::new()?;
     match fs::create_dir(folder.join(spool::CLAIM)) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(true),
         claimed => claimed?,
     }
-    let order: Order = serde_json::from_slice(&fs::read(folder.join(spool::ORDER))?)?;
-    let status = match launch::start(folder, &order)? {
-        Ok(program) => supervisor.watch(program, &order).await,
-        Err(status) => status,
+    fs::write(folder.join(spool::NODE), nix::unistd::gethostname()?.as_encoded_bytes())?;
+    let order = read_order(folder)?;
+    let status = match &order.sandbox {
+        Some(walls) => {
+            let (program, door) = sandbox::start(folder, &order, walls)?;
+            door.settle(supervisor.watch(program, &order).await)?
+        }
+        None => match launch::start(folder, &order, spawn)? {
+            Ok(program) => supervisor.watch(program, &order).await,
+            Err(status) => status,
+        },
     };
     let draft = folder.join(spool::STATUS).with_extension("new");
-    fs::write(&draft, serde_json::to_vec(&status)?)?;
+    let mut file = File::create(&draft)?;
+    file.write_all(&serde_json::to_vec(&status)?)?;
+    // NFS may tell of a full disk only now.
+    nix::unistd::close(file)?;
     fs::rename(draft, folder.join(spool::STATUS))?;
-    Ok(Some(status))
+    Ok(status == Status::Ended { code: 0, stopped: None })
 }

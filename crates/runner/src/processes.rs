@@ -13,6 +13,14 @@ pub struct Process {
     pub session: Pid,
 }
 
+impl Process {
+    /// Whether it was started with `NAME=value`. Another account's never was.
+    pub fn has_variable(&self, variable: &str) -> bool {
+        let environment = fs::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
+    }
+}
+
 pub fn all() -> impl Iterator<Item = Process> {
     let numbered = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().first().is_some_and(u8::is_ascii_digit);
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten().filter(numbered);

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub const CLAIM: &str = "claim";
 /// Written last of all that is staged.
 pub const ORDER: &str = "order.json";
+/// In the claim: the name of the node that made it.
+pub const NODE: &str = "claim/node";
 pub const STATUS: &str = "status.json";
 /// The job's own folder.
 pub const JOB: &str = "job";
@@ -33,6 +35,19 @@ pub struct Order {
     pub grace: Duration,
     /// Set where no batch system enforces it.
     pub memory_limit: Option<Bytes>,
+    pub sandbox: Option<Sandbox>,
+}
+
+/// What a job in bubblewrap may see, besides its own folder.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sandbox {
+    /// Those that a node lacks are left out.
+    pub read_only: Vec<PathBuf>,
+    /// Covered, where they lie inside those.
+    pub hidden: Vec<PathBuf>,
+    pub hidden_variables: Vec<String>,
+    pub network: bool,
+    pub gpus: bool,
 }
 
 /// Where standard output and error go, relative to the attempt's folder.

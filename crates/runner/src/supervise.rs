@@ -7,11 +7,12 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tokio::signal::unix::{self, SignalKind, signal};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::processes;
 use crate::spool::{Order, Status, Stop};
 
+const STEP: Duration = Duration::from_secs(1);
 const MEMORY_CHECK_EVERY: Duration = Duration::from_millis(250);
 /// A process that is stuck in a dead file system never dies, and must not keep the job from ending.
 const SWEEPS: u32 = 100;
@@ -60,7 +61,15 @@ impl Supervisor {
     }
 
     async fn until_end_or_limit(&mut self, program: Pid, order: &Order) -> Option<Stop> {
-        let deadline = Instant::now() + order.time_limit;
+        // Counted in steps, so that time for which the site suspends the job is left out.
+        let too_long = async {
+            let mut left = order.time_limit;
+            while !left.is_zero() {
+                let before = Instant::now();
+                sleep(left.min(STEP)).await;
+                left = left.saturating_sub(before.elapsed().min(2 * STEP));
+            }
+        };
         let too_large = async {
             let Some(limit) = order.memory_limit else { return std::future::pending().await };
             loop {
@@ -70,13 +79,13 @@ impl Supervisor {
                 }
             }
         };
-        tokio::pin!(too_large);
+        tokio::pin!(too_long, too_large);
         while self.code.is_none() {
             tokio::select! {
                 biased;
                 _ = self.terminate.recv() => return Some(Stop::Signal),
                 _ = self.notice.recv() => return Some(Stop::Signal),
-                () = sleep_until(deadline) => return Some(Stop::TimeLimit),
+                () = &mut too_long => return Some(Stop::TimeLimit),
                 () = &mut too_large => return Some(Stop::MemoryLimit),
                 _ = self.children.recv() => { self.reap(program); }
             }

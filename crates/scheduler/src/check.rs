@@ -45,7 +45,7 @@ impl Requirement {
             Misfit::NotLinked => Self::Queue,
             Misfit::OtherInstitution => Self::Private,
             Misfit::NodeCores(_) | Misfit::CoreCap(_) => Self::Cores,
-            Misfit::Nodes(_) => Self::Nodes,
+            Misfit::Nodes(_) | Misfit::NodeCap(_) => Self::Nodes,
             Misfit::FittingNodes(_) if asked.node_count() > 1 => Self::Nodes,
             Misfit::FittingNodes(_) if asked.footprint().gpus > 0 => Self::Gpus,
             Misfit::FittingNodes(_) | Misfit::NodeMemory(_) => Self::Memory,
@@ -136,6 +136,7 @@ fn lacked_by_all(asked: &Resources, allowed: &[(&Name, Vec<Misfit>)]) -> Option<
     let (cores, memory, gpus) = (total.cores, total.memory, counted(total.gpus, "GPU"));
     let (problem, remedy) = match misfit {
         Misfit::Nodes(has) => (format!("{}; {largest} has {has}", counted(nodes, "node")), "Ask for fewer"),
+        Misfit::NodeCap(cap) => (format!("{}; {largest} allows a job {cap}", counted(nodes, "node")), "Ask for fewer"),
         Misfit::NodeCores(has) => (format!("{cores}{spread}; {largest} has {} on a node", has.0), "Ask for fewer"),
         Misfit::CoreCap(cap) => (format!("{cores}; {largest} allows {} at once", cap.0), "Ask for fewer"),
         Misfit::NodeMemory(has) => {
@@ -146,7 +147,7 @@ fn lacked_by_all(asked: &Resources, allowed: &[(&Name, Vec<Misfit>)]) -> Option<
         Misfit::MaxSeconds(max) => {
             let limit = format!("the longest on a BES you may use ({bes}) is {}", Period::seconds(*max));
             let default = if asked.time.is_none() { " (the default)" } else { "" };
-            (format!("a time limit of {}{default}; {limit}", Period(asked.time_limit())), "Ask for less")
+            (format!("a time limit of {}{default}; {limit}", Period(asked.time_limit())), "Ask for less with --time")
         }
         Misfit::Feature(feature) => (format!("the feature {feature}; no BES you may use has it"), "Do without"),
         _ => return None,
@@ -160,7 +161,7 @@ fn most(misfit: &Misfit, asked: &Resources) -> u64 {
     match *misfit {
         Misfit::NodeCores(cores) => u64::from(cores.0) * u64::from(asked.node_count()),
         Misfit::CoreCap(cores) => cores.0.into(),
-        Misfit::Nodes(count) | Misfit::NodeGpus(count) => count.into(),
+        Misfit::Nodes(count) | Misfit::NodeCap(count) | Misfit::NodeGpus(count) => count.into(),
         Misfit::NodeMemory(memory) => memory.0,
         Misfit::MaxSeconds(seconds) => seconds,
         _ => 0,

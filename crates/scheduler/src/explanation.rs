@@ -103,6 +103,8 @@ pub(crate) enum Shortage {
     SiteUsers,
     /// The room is kept for a job ahead.
     Reserved,
+    /// It closes before the job's limit would run out.
+    Closing,
 }
 
 /// Why a BES could never run a job. Numbers are what the BES has.
@@ -115,6 +117,7 @@ pub(crate) enum Misfit {
     OtherInstitution,
     Avoided,
     Nodes(u32),
+    NodeCap(u32),
     NodeCores(Cores),
     CoreCap(Cores),
     NodeMemory(Bytes),

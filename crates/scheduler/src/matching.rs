@@ -33,7 +33,7 @@ impl Shape {
         }
         let takes_jobs = |offer: &&BesOffer| offer.max_jobs != Some(0) && offer.link_max_jobs != Some(0);
         let offer = bes.offers.get(queue).filter(takes_jobs).ok_or(Misfit::NotLinked)?;
-        if !offer.admits(&self.owner.user) {
+        if !offer.admits(&self.owner) {
             Err(Misfit::NotAdmitted)
         } else if self.private && bes.institution != self.owner.institution {
             Err(Misfit::OtherInstitution)
@@ -59,8 +59,10 @@ impl Shape {
         let (all, fitting) = (count_holding(Footprint::default()), count_holding(per_node));
 
         let mut found = Vec::new();
-        if all < nodes {
-            found.push(Misfit::Nodes(all));
+        match offer.max_nodes {
+            Some(cap) if cap < nodes.min(all) => found.push(Misfit::NodeCap(cap)),
+            _ if all < nodes => found.push(Misfit::Nodes(all)),
+            _ => {}
         }
         // Of the nodes' size and the caps, the tighter is the one to tell of.
         match offer.max_cores.into_iter().chain(offer.link_max_cores).min() {

@@ -103,6 +103,10 @@ impl<'a> Site<'a> {
     /// How the BES could take a job now without delaying a reservation.
     pub(crate) fn opening(&self, need: Footprint, length: Duration, outlook: Outlook) -> Result<Opening, Shortage> {
         match self.room(need)? {
+            Opening::Now if !self.stays_open_for(length) => Err(Shortage::Closing),
+            Opening::SiteQueue if !self.stays_open_for(self.snapshot.expected_wait.saturating_add(length)) => {
+                Err(Shortage::Closing)
+            }
             opening if self.forecast.last_start.is_none() => Ok(opening),
             Opening::Now if self.earliest_start(need, length, outlook, Duration::ZERO).is_some() => Ok(Opening::Now),
             _ => Err(Shortage::Reserved),
@@ -144,7 +148,11 @@ impl<'a> Site<'a> {
             }
             start = self.fits(need, held, on_link).then(|| start.unwrap_or(change.at));
         }
-        start
+        start.filter(|start| self.stays_open_for(start.saturating_add(length)))
+    }
+
+    fn stays_open_for(&self, length: Duration) -> bool {
+        self.snapshot.closes_at.is_none_or(|end| self.round.now + length <= end)
     }
 
     /// Records a placement, or with `Opening::Later` a reservation.

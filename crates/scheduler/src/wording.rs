@@ -42,7 +42,7 @@ impl Explanation {
         match ground {
             Ground::Finish => format!("for an earlier finish than at {rival}"),
             Ground::FreeNow => format!("which had room at once, unlike {rival}"),
-            Ground::Cost => format!("which is cheaper than {rival}"),
+            Ground::Cost => format!("which leaves the dearer hardware of {rival} free"),
             Ground::Institution => format!("which ties with {rival} and is at the user's own institution"),
             Ground::Order => format!("which ties with {rival} and is listed first"),
         }
@@ -58,7 +58,7 @@ impl Candidate {
             (true, _) => format!("chosen: {standing}"),
             (false, Some(Ground::Finish)) => format!("{standing}, but a later finish"),
             (false, Some(Ground::FreeNow)) => format!("{standing}, while another has room at once"),
-            (false, Some(Ground::Cost)) => format!("{standing}, but dearer"),
+            (false, Some(Ground::Cost)) => format!("{standing}, but with dearer hardware"),
             (false, Some(Ground::Institution)) => format!("{standing}, but at another institution"),
             (false, Some(Ground::Order)) => format!("{standing}, but listed later"),
             (false, None) => standing.to_string(),
@@ -90,6 +90,7 @@ impl fmt::Display for Shortage {
             Self::LinkMaxJobs(max) => write!(f, "at this queue's cap of {}", counted(max, "job")),
             Self::LinkMaxCores(max) => write!(f, "no room under this queue's cap of {max}"),
             Self::SiteUsers => f.write_str("busy with the site's own users"),
+            Self::Closing => f.write_str("closes before the job's time limit would run out"),
             Self::Reserved => f.write_str("its room is kept for jobs ahead"),
         }
     }
@@ -104,6 +105,7 @@ impl fmt::Display for Misfit {
             Self::OtherInstitution => f.write_str("at another institution, and the job is private"),
             Self::Avoided => f.write_str("avoided after an earlier attempt there"),
             Self::Nodes(count) => write!(f, "has {}", only(*count, "node")),
+            Self::NodeCap(count) => write!(f, "allows a job {}", only(*count, "node")),
             Self::NodeCores(cores) => write!(f, "has {} on a node", only(cores.0, "core")),
             Self::CoreCap(cores) => write!(f, "allows at most {cores}"),
             Self::NodeMemory(memory) => write!(f, "has only {memory} of memory on a node"),

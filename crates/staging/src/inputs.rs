@@ -49,9 +49,7 @@ impl Stager {
         let job = job.clone();
         let copy = move || {
             copies.into_iter().try_for_each(|(path, source)| match source {
-                Some((cached, executable)) => {
-                    io::copy(&mut File::open(cached)?, &mut job.create(path.as_ref(), executable)?).map(drop)
-                }
+                Some((cached, executable)) => job.write(path.as_ref(), executable, &mut File::open(cached)?),
                 None => job.make_folders(path.as_ref()),
             })
         };

@@ -5,7 +5,9 @@
 mod cache;
 mod folder;
 mod inputs;
+pub mod keeper;
 mod live_log;
+mod operation;
 mod outputs;
 mod upload;
 
@@ -19,7 +21,7 @@ use gridcoop_service_kit::retry::{Backoff, is_transient};
 use tonic::Status;
 
 pub use folder::Folder;
-pub use outputs::Outputs;
+pub use outputs::{Outputs, the_jobs};
 
 const CHUNK_BYTES: usize = 256 << 10;
 

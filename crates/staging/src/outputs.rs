@@ -14,14 +14,14 @@ use crate::Folder;
 /// Files and folders looked at, for one job.
 const MAX_ENTRIES: usize = 10 * limits::FILES;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Found {
     pub folder: Folder,
     pub path: PathBuf,
     pub stored: StoredFile,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Outputs {
     logs: [Option<Found>; 2],
     files: BTreeMap<JobPath, Found>,
@@ -69,9 +69,9 @@ impl Outputs {
     fn add_folder(&mut self, job: &Folder, top: &JobPath, budget: &mut usize) -> io::Result<()> {
         let mut folders = vec![PathBuf::from(top.as_str())];
         while let Some(folder) = folders.pop() {
-            for entry in job.list(&folder)? {
+            for entry in job.list(&folder, *budget + 1)? {
                 *budget = budget.checked_sub(1).ok_or_else(too_many)?;
-                let (path, is_folder) = entry.map(|(name, is_folder)| (folder.join(name), is_folder))?;
+                let (path, is_folder) = (folder.join(entry.0), entry.1);
                 let named = path.to_str().and_then(|text| text.parse().ok());
                 let found = match named {
                     Some(_) if is_folder => {
@@ -105,7 +105,7 @@ fn too_many() -> io::Error {
 }
 
 /// Lets through, as the inner error, only what the job could have caused.
-fn the_jobs<T>(outcome: io::Result<T>) -> io::Result<io::Result<T>> {
+pub fn the_jobs<T>(outcome: io::Result<T>) -> io::Result<io::Result<T>> {
     use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
     match outcome {
         Err(error) if matches!(error.raw_os_error(), Some(EIO | EMFILE | ENFILE | ENOMEM | ESTALE)) => Err(error),
@@ -137,7 +137,7 @@ mod tests {
         symlink("../../secret", job.join("out/relative")).unwrap();
         symlink(scratch.path(), job.join("absolute")).unwrap();
         nix::unistd::mkfifo(&job.join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
-        let attempt = Folder::new(scratch.path().into());
+        let attempt = Folder::new(scratch.path().into(), None);
         let declared: Vec<JobPath> = declared.iter().map(|path| path.parse().unwrap()).collect();
         let outputs = Outputs::gather(&attempt, ["o".into(), "e".into()], &attempt.within("job"), &declared).unwrap();
         (outputs.results().files.into_iter().map(|file| file.path).collect(), outputs)

@@ -1,6 +1,6 @@
 //! The site's last word on an assignment. The gridqueue should have checked the same, and is not relied on.
 
-use gridcoop_model::{Assignment, BesOffer, Cores, Footprint, JobSpec, Outcome};
+use gridcoop_model::{Assignment, BesOffer, Cores, Footprint, JobSpec, Owner, Resources};
 
 use crate::BesConfig;
 
@@ -12,12 +12,16 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(crate) fn plus(self, footprint: Footprint) -> Self {
-        Self { jobs: self.jobs + 1, footprint: self.footprint.plus(footprint) }
+    pub(crate) fn of(footprint: Footprint) -> Self {
+        Self { jobs: 1, footprint }
     }
 
-    pub(crate) fn minus(self, footprint: Footprint) -> Self {
-        Self { jobs: self.jobs - 1, footprint: self.footprint.minus(footprint) }
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { jobs: self.jobs + other.jobs, footprint: self.footprint.plus(other.footprint) }
+    }
+
+    pub(crate) fn minus(self, other: Self) -> Self {
+        Self { jobs: self.jobs - other.jobs, footprint: self.footprint.minus(other.footprint) }
     }
 
     fn is_within(self, jobs: Option<u32>, cores: Option<Cores>) -> bool {
@@ -25,57 +29,75 @@ impl Load {
     }
 }
 
-/// `Refused` for a job that this BES will never run, and `Withdrawn` for one that it has no room for now.
-pub(crate) fn check(
-    config: &BesConfig,
-    offer: &BesOffer,
-    assignment: &Assignment,
-    spec: &JobSpec,
-    (all, on_link): (Load, Load),
-) -> Result<(), (Outcome, String)> {
-    let (need, owner) = (spec.resources.footprint(), &assignment.owner);
-    let time = spec.resources.time_limit();
-    let fitting: u32 =
-        offer.nodes.iter().filter(|kind| spec.resources.per_node().fits_in(kind.size)).map(|kind| kind.count).sum();
-    let never = if assignment.bes != config.name || assignment.provider != config.institution {
-        "it was assigned to another BES".into()
-    } else if assignment.cores != need.cores || assignment.time_limit_seconds < time.as_secs() {
-        "its assignment would pay for less than it asks".into()
-    } else if !offer.admits(&owner.user) {
-        format!("the site does not admit {}", owner.user)
-    } else if spec.private && owner.institution != config.institution {
-        "it is private to another institution".into()
-    } else if offer.max_time.is_some_and(|max| time > max) {
-        "its time limit is past the site's".into()
-    } else if fitting < spec.resources.node_count() {
-        "the site has too few nodes of its size".into()
-    } else if all.plus(need).is_within(offer.max_jobs, offer.max_cores)
-        && all.plus(need).footprint.fits_in(offer.capacity())
-        && on_link.plus(need).is_within(offer.link_max_jobs, offer.link_max_cores)
+/// Why the assignment is not one that this BES may act on, if it is not.
+pub(crate) fn flaw(config: &BesConfig, assignment: &Assignment, spec: &JobSpec) -> Option<&'static str> {
+    let asked = &spec.resources;
+    if assignment.bes != config.name || assignment.provider != config.institution {
+        Some("it was assigned to another BES")
+    } else if assignment.cores != asked.footprint().cores
+        || assignment.time_limit_seconds < asked.time_limit().as_secs()
     {
-        return Ok(());
+        Some("its assignment would pay for less than it asks")
     } else {
-        return Err((Outcome::Withdrawn, "the site's caps leave no room for it now".into()));
-    };
-    Err((Outcome::Refused, never))
+        (spec.private && assignment.owner.institution != config.institution)
+            .then_some("it is private to another institution")
+    }
+}
+
+/// Why a job could never run under an offer, if it could not.
+pub(crate) fn misfit(offer: &BesOffer, owner: &Owner, asked: &Resources) -> Option<String> {
+    let fitting: u32 =
+        offer.nodes.iter().filter(|kind| asked.per_node().fits_in(kind.size)).map(|kind| kind.count).sum();
+    if !offer.admits(owner) {
+        Some(format!("the site does not admit {}", owner.user))
+    } else if offer.max_time.is_some_and(|max| asked.time_limit() > max) {
+        Some("its time limit is past the site's".into())
+    } else if offer.max_nodes.map_or(fitting, |max| max.min(fitting)) < asked.node_count() {
+        Some("the site has too few nodes of its size".into())
+    } else if !has_room(offer, asked.footprint(), Default::default()) {
+        Some("it is larger than the site's caps".into())
+    } else {
+        asked
+            .features
+            .difference(&offer.features)
+            .next()
+            .map(|feature| format!("the site lacks the feature {feature} there"))
+    }
+}
+
+/// The loads are over all queues, and on the offer's own.
+pub(crate) fn has_room(offer: &BesOffer, need: Footprint, (all, on_link): (Load, Load)) -> bool {
+    let (all, on_link) = (all.plus(Load::of(need)), on_link.plus(Load::of(need)));
+    all.is_within(offer.max_jobs, offer.max_cores)
+        && all.footprint.fits_in(offer.capacity())
+        && on_link.is_within(offer.link_max_jobs, offer.link_max_cores)
 }
 
 #[cfg(test)]
 mod tests {
-    use gridcoop_model::{AttemptId, Digest, Factor, JobId, NodeKind, Owner, Prices, Timestamp};
+    use gridcoop_model::{AttemptId, Digest, Factor, JobId, Name, NodeKind, People, Prices, Timestamp};
 
     use super::*;
 
-    fn outcome(change: impl FnOnce(&mut Assignment, &mut JobSpec, &mut Load)) -> Option<Outcome> {
-        let name = |text: &str| text.parse().unwrap();
-        let config: BesConfig = toml::from_str("name = 'hill'\ninstitution = 'north'\nbackend = 'local'").unwrap();
-        let offer = BesOffer {
-            nodes: vec![NodeKind { count: 1, size: Footprint { cores: Cores(4), ..Default::default() } }],
+    fn name(text: &str) -> Name {
+        text.parse().unwrap()
+    }
+
+    fn offer() -> BesOffer {
+        BesOffer {
+            nodes: vec![NodeKind { count: 2, size: Footprint { cores: Cores(4), ..Default::default() } }],
             link_max_jobs: Some(1),
-            users: Some([name("ada")].into()),
+            max_nodes: Some(1),
+            allowed: Some(People { institutions: [name("south")].into(), ..Default::default() }),
+            denied: People { users: [name("ben")].into(), ..Default::default() },
             ..Default::default()
-        };
-        let (mut spec, mut load) = (JobSpec::default(), Load::default());
+        }
+    }
+
+    fn is_taken(change: impl FnOnce(&mut Assignment, &mut JobSpec)) -> bool {
+        let config: BesConfig = toml::from_str("name = 'hill'\ninstitution = 'north'\nbackend = 'local'").unwrap();
+        let mut spec = JobSpec::default();
+        spec.resources.cores = Some(Cores(2));
         let mut assignment = Assignment {
             attempt: AttemptId(uuid::Uuid::nil()),
             job: JobId(1).into(),
@@ -86,25 +108,32 @@ mod tests {
             preemptible: true,
             bes: name("hill"),
             provider: name("north"),
-            cores: Cores(1),
+            cores: Cores(2),
             rate: Prices::default().rate(&spec.resources, Factor::ONE),
             time_limit_seconds: 3600,
             grace_seconds: 10,
             assigned_at: Timestamp(0),
         };
-        change(&mut assignment, &mut spec, &mut load);
-        check(&config, &offer, &assignment, &spec, (load, load)).err().map(|(outcome, _)| outcome)
+        change(&mut assignment, &mut spec);
+        flaw(&config, &assignment, &spec).is_none() && misfit(&offer(), &assignment.owner, &spec.resources).is_none()
     }
 
     #[test]
     fn the_site_has_the_last_word() {
-        let refused = Some(Outcome::Refused);
-        assert_eq!(outcome(|_, _, _| ()), None);
-        assert_eq!(outcome(|assignment, _, _| assignment.bes = "lake".parse().unwrap()), refused);
-        assert_eq!(outcome(|assignment, _, _| assignment.owner.user = "ben".parse().unwrap()), refused);
-        assert_eq!(outcome(|_, spec, _| spec.resources.cores = Some(Cores(2))), refused);
-        assert_eq!(outcome(|_, spec, _| spec.resources.gpus = Some(1)), refused);
-        assert_eq!(outcome(|_, spec, _| spec.private = true), refused);
-        assert_eq!(outcome(|_, _, load| load.jobs = 1), Some(Outcome::Withdrawn));
+        assert!(is_taken(|_, _| ()));
+        assert!(!is_taken(|assignment, _| assignment.bes = name("lake")));
+        assert!(!is_taken(|assignment, _| assignment.owner.user = name("ben")));
+        assert!(!is_taken(|assignment, _| assignment.owner.institution = name("west")));
+        assert!(!is_taken(|_, spec| spec.resources.cores = Some(Cores(3))));
+        assert!(!is_taken(|_, spec| spec.resources.gpus = Some(1)));
+        assert!(!is_taken(|_, spec| spec.resources.nodes = Some(2)));
+        assert!(!is_taken(|_, spec| spec.private = true));
+    }
+
+    #[test]
+    fn a_links_cap_counts_only_its_own_jobs() {
+        let (need, one) = (Footprint::default(), Load::of(Footprint::default()));
+        assert!(has_room(&offer(), need, (one, Load::default())));
+        assert!(!has_room(&offer(), need, (one, one)));
     }
 }

@@ -1,32 +1,141 @@
-//! What the BES offers each queue, from its configuration and the batch system's survey.
+//! What the BES offers each queue, and how it stands: from its configuration, its controls and its clusters' surveys.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gridcoop_batch::Survey;
-use gridcoop_model::{BesOffer, BesSnapshot, Footprint, Name};
+use gridcoop_model::{BesOffer, BesSnapshot, Cores, Footprint, Name, Timestamp};
+use jiff::tz::TimeZone;
 
-use crate::BesConfig;
+use crate::controls::Controls;
+use crate::{BesConfig, Isolation};
 
-pub(crate) fn offer(config: &BesConfig, survey: &Survey, queue: &Name) -> BesOffer {
-    let link = config.link(queue);
-    BesOffer {
-        backend: config.backend.to_string(),
-        order: config.order.unwrap_or_default(),
-        nodes: survey.nodes.clone(),
-        features: config.features.clone(),
-        max_time: survey.max_time,
-        max_cores: config.max_cores,
-        max_jobs: config.max_jobs,
-        link_max_cores: link.max_cores,
-        link_max_jobs: link.max_jobs,
-        max_queued: if survey.idle.is_some() { config.max_queued() } else { 0 },
-        users: config.users.clone(),
+/// How one cluster stood when it was last asked.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct View {
+    /// By partition.
+    pub surveys: BTreeMap<Option<String>, Survey>,
+    /// What this BES's jobs held meanwhile.
+    pub ours: Footprint,
+    /// Its jobs do not start, so what looks idle is kept for somebody else.
+    pub stalled: bool,
+    pub expected_wait: Duration,
+}
+
+impl View {
+    pub(crate) fn survey(&self, config: &BesConfig, queue: &Name) -> Survey {
+        self.surveys.get(&config.terms(Some(queue)).partition).cloned().unwrap_or_default()
     }
 }
 
-/// `ours` is what this BES's jobs held while the survey was taken.
-pub(crate) fn snapshot(survey: &Survey, ours: Footprint, expected_wait: Duration) -> BesSnapshot {
-    let all = BesOffer { nodes: survey.nodes.clone(), ..BesOffer::default() }.capacity();
-    let usable = survey.idle.map_or(all, |idle| idle.plus(ours).capped_by(all));
-    BesSnapshot { usable, expected_wait, closed: survey.closed.clone() }
+/// The tighter of two caps.
+fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}
+
+/// The loosest of several caps.
+fn loosest<T: Ord>(caps: impl Iterator<Item = Option<T>>) -> Option<T> {
+    caps.collect::<Option<Vec<T>>>()?.into_iter().max()
+}
+
+/// What one cluster could ever run.
+pub(crate) fn offer(config: &BesConfig, view: &View, queue: &Name) -> BesOffer {
+    let survey = view.survey(config, queue);
+    let hardware = BesOffer {
+        nodes: if config.link(queue).enabled { survey.nodes } else { Vec::new() },
+        features: config.features.clone(),
+        max_time: survey.max_time,
+        // A job in a sandbox cannot reach the batch system to start its other nodes.
+        max_nodes: least(survey.max_nodes, (config.isolation == Isolation::Sandbox).then_some(1)),
+        max_queued: if survey.idle.is_some() { config.max_queued() } else { 0 },
+        ..BesOffer::default()
+    };
+    under(config, queue, hardware)
+}
+
+/// Lays a table's own terms over an offer.
+fn under(config: &BesConfig, queue: &Name, offer: BesOffer) -> BesOffer {
+    let (link, longest) = (config.link(queue), config.hours.as_ref().and_then(|hours| hours.longest()));
+    // A job needs a moment to get there.
+    let longest = longest.map(|open| open.saturating_sub(Duration::from_secs(60)).max(open / 2));
+    BesOffer {
+        backend: config.backend.to_string(),
+        order: config.order.unwrap_or_default(),
+        max_time: least(least(offer.max_time, longest), config.max_time.map(|max| max.0)),
+        max_cores: least(offer.max_cores, config.max_cores),
+        max_jobs: least(offer.max_jobs, config.max_jobs),
+        link_max_cores: link.max_cores,
+        link_max_jobs: link.max_jobs,
+        allowed: config.allowed().or(offer.allowed),
+        denied: config.denied(),
+        ..offer
+    }
+}
+
+/// What several clusters offer as one: anything that one of them could run, and perhaps a little more.
+pub(crate) fn joint_offer(front: &BesConfig, queue: &Name, offers: &[BesOffer]) -> BesOffer {
+    let offers = || offers.iter().filter(|offer| !offer.nodes.is_empty());
+    let node_count = |offer: &BesOffer| offer.nodes.iter().map(|kind| kind.count).sum();
+    let allowed = offers().try_fold(gridcoop_model::People::default(), |mut all, offer| {
+        let some = offer.allowed.clone()?;
+        all.users.extend(some.users);
+        all.institutions.extend(some.institutions);
+        Some(all)
+    });
+    let together = BesOffer {
+        nodes: offers().flat_map(|offer| offer.nodes.clone()).collect(),
+        features: offers().flat_map(|offer| offer.features.clone()).collect(),
+        max_time: loosest(offers().map(|offer| offer.max_time)),
+        max_nodes: offers().filter_map(|offer| least(offer.max_nodes, Some(node_count(offer)))).max(),
+        max_cores: Some(Cores(offers().map(|offer| offer.capacity().cores.0).sum())),
+        max_jobs: offers().map(|offer| offer.max_jobs).sum(),
+        max_queued: offers().map(|offer| offer.max_queued).sum(),
+        allowed,
+        ..BesOffer::default()
+    };
+    under(front, queue, together)
+}
+
+/// How one cluster stands.
+pub(crate) fn snapshot(config: &BesConfig, view: &View, queue: &Name) -> BesSnapshot {
+    let (survey, all) = (view.survey(config, queue), offer(config, view, queue).capacity());
+    let idle = survey.idle.map(|idle| if view.stalled { Footprint::default() } else { idle });
+    let usable = idle.map_or(all, |idle| idle.plus(view.ours).capped_by(all));
+    BesSnapshot { usable, expected_wait: view.expected_wait, closed: survey.closed, closes_at: None }
+}
+
+/// Each cluster comes with what its attempts hold, which a closed one still counts as usable.
+pub(crate) fn joint_snapshot(clusters: &[(BesSnapshot, Footprint)]) -> BesSnapshot {
+    let open = || clusters.iter().map(|(snapshot, _)| snapshot).filter(|snapshot| snapshot.closed.is_none());
+    let usable =
+        clusters.iter().map(|(snapshot, held)| if snapshot.closed.is_some() { *held } else { snapshot.usable });
+    BesSnapshot {
+        usable: usable.fold(Footprint::default(), Footprint::plus),
+        expected_wait: open().map(|snapshot| snapshot.expected_wait).min().unwrap_or_default(),
+        closed: clusters.first().filter(|_| open().next().is_none()).and_then(|(snapshot, _)| snapshot.closed.clone()),
+        closes_at: loosest(open().map(|snapshot| snapshot.closes_at)),
+    }
+}
+
+/// When a table's hours or the administrator's windows next keep jobs out, and why.
+pub(crate) fn closing(
+    config: &BesConfig,
+    controls: &Controls,
+    now: Timestamp,
+    zone: &TimeZone,
+) -> Option<(Timestamp, String)> {
+    let windows = controls.windows(now).map(|window| match window.reason.as_str() {
+        "" => (window.from, "its administrator has drained it".into()),
+        reason => (window.from, format!("its administrator has drained it ({reason})")),
+    });
+    let hours = config.hours.as_ref();
+    let hours = hours.and_then(|hours| Some((hours.closes_at(now, zone)?, format!("it takes jobs only {hours}"))));
+    windows.chain(hours).min()
+}
+
+pub(crate) fn with_closing(snapshot: BesSnapshot, closing: Option<(Timestamp, String)>, now: Timestamp) -> BesSnapshot {
+    match closing {
+        Some((at, why)) if at <= now => BesSnapshot { closed: Some(why), closes_at: None, ..snapshot },
+        closing => BesSnapshot { closes_at: least(snapshot.closes_at, closing.map(|(at, _)| at)), ..snapshot },
+    }
 }

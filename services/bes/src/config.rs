@@ -1,24 +1,33 @@
 //! The `[[bes]]` table, and the file that holds it.
 
+mod check;
+mod hours;
+mod settings;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use gridcoop_model::{Bandwidth, Bytes, Cores, Name, Period};
-use gridcoop_service_kit::config::read_toml;
+use gridcoop_batch::{SgeOptions, Terms};
+use gridcoop_model::{Bandwidth, Bytes, Cores, Name, People, Period};
 use serde::{Deserialize, Serialize};
+
+pub use self::hours::Hours;
+pub use self::settings::Settings;
 
 /// What `coop serve bes` reads. Paths are relative to the file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SiteFile {
     /// The gateway's address.
+    #[serde(default)]
     pub url: String,
     /// The certificate of the co-operative's authority.
+    #[serde(default)]
     pub ca: PathBuf,
     /// An HTTP proxy on the way to the gateway.
     pub proxy: Option<String>,
+    #[serde(default)]
     pub bes: Vec<BesConfig>,
 }
 
@@ -30,6 +39,8 @@ pub enum Backend {
     Pbs,
     Sge,
     Cloud,
+    /// Passes each job to one of its `[[bes.delegate]]` tables.
+    Delegate,
 }
 
 impl std::fmt::Display for Backend {
@@ -47,6 +58,10 @@ pub enum Isolation {
     None,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// One `[[bes]]` table. `docs/sites.md` describes each key.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -57,33 +72,71 @@ pub struct BesConfig {
     pub partition: Option<String>,
     pub qos: Option<String>,
     pub account: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub arguments: Vec<String>,
-    pub sge: Option<gridcoop_batch::SgeOptions>,
-    #[serde(default)]
+    pub sge: Option<SgeOptions>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
+    pub prologue: Option<String>,
+    pub program: Option<PathBuf>,
+    pub poll: Option<Period>,
+    pub spool_delay: Option<Period>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pilots: bool,
+
     pub max_cores: Option<Cores>,
     pub max_jobs: Option<u32>,
+    pub max_time: Option<Period>,
+    pub max_queued: Option<u32>,
+    pub max_queue_wait: Option<Period>,
+    pub max_transfers: Option<u32>,
     pub gpus: Option<u32>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub features: BTreeSet<Name>,
     pub bandwidth: Option<Bandwidth>,
-    #[serde(default)]
-    pub isolation: Isolation,
-    #[serde(default)]
-    pub pilots: bool,
-    pub poll: Option<Period>,
-    pub users: Option<BTreeSet<Name>>,
     pub order: Option<u32>,
+    pub hours: Option<Hours>,
+
+    pub users: Option<BTreeSet<Name>>,
+    pub institutions: Option<BTreeSet<Name>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deny_users: BTreeSet<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deny_institutions: BTreeSet<Name>,
+
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub isolation: Isolation,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hidden: Vec<PathBuf>,
+    pub network: Option<bool>,
+    pub accounts: Option<Accounts>,
+
     pub state_dir: Option<PathBuf>,
     pub work_dir: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,
     pub max_cache: Option<Bytes>,
-    pub max_queued: Option<u32>,
-    pub max_queue_wait: Option<Period>,
-    pub spool_delay: Option<Period>,
-    #[serde(default)]
+
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub queue: BTreeMap<Name, QueueConfig>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delegate: Vec<BesConfig>,
+}
+
+/// The `[bes.accounts]` table: the Unix accounts that jobs run as.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Accounts {
+    pub map: BTreeMap<Name, String>,
+    /// Each is lent to one user at a time.
+    pub pool: Vec<String>,
+}
+
+impl Accounts {
+    pub(crate) fn all(&self) -> BTreeSet<&String> {
+        self.map.values().chain(&self.pool).collect()
+    }
 }
 
 /// One `[bes.queue.NAME]` table: the terms of the link to that queue.
@@ -93,68 +146,36 @@ pub struct QueueConfig {
     pub enabled: bool,
     pub max_cores: Option<Cores>,
     pub max_jobs: Option<u32>,
+    pub partition: Option<String>,
+    pub qos: Option<String>,
+    pub account: Option<String>,
+    pub arguments: Vec<String>,
 }
 
 impl Default for QueueConfig {
     fn default() -> Self {
-        Self { enabled: true, max_cores: None, max_jobs: None }
+        let (partition, qos, account) = Default::default();
+        Self { enabled: true, max_cores: None, max_jobs: None, partition, qos, account, arguments: Vec::new() }
     }
 }
 
 impl BesConfig {
-    /// Refuses a table that the BES could not honour in full.
-    pub fn validate(&self) -> Result<()> {
-        self.check().with_context(|| format!("the BES {} cannot start", self.name))
+    /// Makes every path independent of where `file`, which is absolute, lies.
+    pub fn anchor(&mut self, file: &Path) {
+        let single = [&mut self.state_dir, &mut self.work_dir, &mut self.cache_dir, &mut self.program];
+        for path in single.into_iter().flatten().chain(&mut self.read_only).chain(&mut self.hidden) {
+            *path = file.with_file_name(&*path);
+        }
+        self.delegate.iter_mut().for_each(|delegate| delegate.anchor(file));
     }
 
-    fn check(&self) -> Result<()> {
-        match self.backend {
-            Backend::Local => {
-                ensure!(self.partition.is_none(), "the local backend has no partitions; remove \"partition\"");
-            }
-            Backend::Slurm | Backend::Pbs | Backend::Sge => {
-                ensure!(self.gpus.is_none(), "Slurm says how many GPUs it has; remove \"gpus\"")
-            }
-            Backend::Cloud => {
-                bail!("this version does not have its backend; set backend = \"local\" or \"slurm\"")
-            }
-        }
-        let unavailable = match self.isolation {
-            Isolation::Sandbox => Some("\"sandbox\", the default"),
-            Isolation::Account => Some("\"account\""),
-            Isolation::None => None,
-        };
-        if let Some(isolation) = unavailable {
-            bail!(
-                "this version does not have isolation {isolation}; to run jobs under the BES's own account, \
-                 set isolation = \"none\" and list the people you trust with that account in users = [...]"
-            );
-        }
-        ensure!(
-            self.users.as_ref().is_some_and(|users| !users.is_empty()),
-            "with isolation = \"none\" jobs run under the BES's own account; \
-             list the people you trust with it, as in users = [\"ada\"]"
-        );
-        ensure!(!self.pilots, "this version does not have pilots; set pilots = false");
-        ensure!(self.poll() >= Duration::from_millis(10), "poll must be at least 10ms");
-        ensure!(!self.max_queue_wait().is_zero(), "max_queue_wait must be longer than 0s");
-        if let Some(partition) = &self.partition {
-            ensure!(
-                !partition.is_empty() && !partition.contains(|c: char| c == ',' || c.is_whitespace()),
-                "{partition:?} is not the name of one partition; give each partition a [[bes]] table of its own"
-            );
-        }
-        if let Some(key) = self.env.keys().find(|key| key.is_empty() || key.contains(['=', '\0'])) {
-            bail!("{key:?} in env cannot name an environment variable");
-        }
-        let links = self.queue.values().map(|link| (link.max_cores, link.max_jobs));
-        for (cores, jobs) in links.chain([(self.max_cores, self.max_jobs)]) {
-            ensure!(
-                cores != Some(Cores(0)) && jobs != Some(0),
-                "max_cores and max_jobs must be at least 1; to serve no jobs of a queue, set enabled = false in its table"
-            );
-        }
-        Ok(())
+    /// The tables that run jobs: its delegates', or else itself.
+    pub fn clusters(&self) -> &[Self] {
+        if self.backend == Backend::Delegate { &self.delegate } else { std::slice::from_ref(self) }
+    }
+
+    pub fn clusters_mut(&mut self) -> &mut [Self] {
+        if self.backend == Backend::Delegate { &mut self.delegate } else { std::slice::from_mut(self) }
     }
 
     pub(crate) fn poll(&self) -> Duration {
@@ -173,61 +194,46 @@ impl BesConfig {
         self.max_queue_wait.unwrap_or(Period::seconds(3600)).0
     }
 
+    pub(crate) fn max_transfers(&self) -> u32 {
+        self.max_transfers.unwrap_or(8)
+    }
+
     /// How long a file that a node has written may take to show here. NFS caches a missing name for up to a minute.
     pub(crate) fn spool_delay(&self) -> Duration {
         self.spool_delay.unwrap_or(Period::seconds(if self.backend == Backend::Local { 0 } else { 70 })).0
     }
 
-    pub(crate) fn terms(&self) -> gridcoop_batch::Terms {
-        let Self { partition, qos, account, arguments, .. } = self.clone();
-        gridcoop_batch::Terms { partition, qos, account, arguments }
-    }
-
     pub(crate) fn link(&self, queue: &Name) -> QueueConfig {
         self.queue.get(queue).cloned().unwrap_or_default()
     }
-}
 
-/// One BES of a site's file, with every path absolute.
-pub(crate) struct Settings {
-    pub url: String,
-    pub ca: PathBuf,
-    pub proxy: Option<String>,
-    pub state_dir: PathBuf,
-    pub work_dir: PathBuf,
-    pub cache_dir: PathBuf,
-    pub config: BesConfig,
-}
-
-impl Settings {
-    pub(crate) fn load(file: &Path, name: Option<&Name>) -> Result<Self> {
-        let site = read_toml(file)?;
-        Self::choose(site, &std::path::absolute(file)?, name).with_context(|| file.display().to_string())
+    /// For the jobs of a queue, or of any that has no table.
+    pub(crate) fn terms(&self, queue: Option<&Name>) -> Terms {
+        let link = queue.map(|queue| self.link(queue)).unwrap_or_default();
+        Terms {
+            partition: link.partition.or_else(|| self.partition.clone()),
+            qos: link.qos.or_else(|| self.qos.clone()),
+            account: link.account.or_else(|| self.account.clone()),
+            arguments: [self.arguments.clone(), link.arguments].concat(),
+        }
     }
 
-    fn choose(site: SiteFile, file: &Path, name: Option<&Name>) -> Result<Self> {
-        let names = site.bes.iter().map(|bes| format!("bes-{}", bes.name)).collect::<Vec<_>>().join(", ");
-        let mut tables = (0..).zip(site.bes).filter(|(_, bes)| name.is_none_or(|name| *name == bes.name));
-        let (position, mut config) = match (tables.next(), tables.next(), name) {
-            (Some(only), None, _) => only,
-            (None, _, None) => bail!("there is no [[bes]] table"),
-            (None, _, Some(name)) => bail!("no [[bes]] table is named {name}; serve one of {names}"),
-            (Some(_), Some(_), None) => bail!("there are several [[bes]] tables; serve one of {names}"),
-            (Some(_), Some(_), Some(name)) => bail!("two [[bes]] tables are named {name}; rename one"),
-        };
-        config.validate()?;
-        config.order.get_or_insert(position);
-        let folder = |given: &Option<PathBuf>, default: &str| {
-            file.with_file_name(given.clone().unwrap_or_else(|| format!("bes-{}/{default}", config.name).into()))
-        };
-        Ok(Self {
-            url: site.url,
-            proxy: site.proxy,
-            ca: file.with_file_name(site.ca),
-            state_dir: folder(&config.state_dir, "state"),
-            work_dir: folder(&config.work_dir, "work"),
-            cache_dir: folder(&config.cache_dir, "cache"),
-            config,
-        })
+    pub(crate) fn all_terms(&self) -> BTreeSet<Terms> {
+        let own = self.queue.iter().filter(|(_, link)| link.enabled).map(|(queue, _)| Some(queue));
+        own.chain([None]).map(|queue| self.terms(queue)).collect()
+    }
+
+    /// `None` admits all. Without a pool, only people with an account can be.
+    pub(crate) fn allowed(&self) -> Option<People> {
+        let listed = (self.users.is_some() || self.institutions.is_some()).then(|| People {
+            users: self.users.clone().unwrap_or_default(),
+            institutions: self.institutions.clone().unwrap_or_default(),
+        });
+        let mapped = self.accounts.as_ref().filter(|accounts| accounts.pool.is_empty());
+        listed.or_else(|| Some(People { users: mapped?.map.keys().cloned().collect(), ..People::default() }))
+    }
+
+    pub(crate) fn denied(&self) -> People {
+        People { users: self.deny_users.clone(), institutions: self.deny_institutions.clone() }
     }
 }

@@ -15,16 +15,19 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 use crate::attempt::Ending;
+use crate::seating::Seat;
 
 const FILE: &str = "journal.jsonl";
 /// The file is written afresh once it has grown by this much, and has also doubled.
 const SLACK_BYTES: usize = 4 << 20;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub assignment: String,
     /// The encoded `JobSpec`, in hexadecimal.
     pub spec: String,
+    pub seat: Option<Seat>,
+    pub stop_reason: Option<String>,
     pub submitted: Option<Submitted>,
     pub started_at: Option<Timestamp>,
     pub ending: Option<Ending>,
@@ -43,6 +46,8 @@ pub(crate) struct Submitted {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
     Whole(Box<Record>),
+    Seated(Seat),
+    Stopped(String),
     Submitted(Submitted),
     Started(Timestamp),
     Ended(Ending),
@@ -62,6 +67,8 @@ fn apply(records: &mut Records, Line { attempt, change }: Line) {
     match (change, records.get_mut(&attempt)) {
         (Change::Whole(record), _) => _ = records.insert(attempt, *record),
         (Change::Forgotten, _) => _ = records.remove(&attempt),
+        (Change::Seated(seat), Some(record)) => record.seat = Some(seat),
+        (Change::Stopped(reason), Some(record)) => record.stop_reason = Some(reason),
         (Change::Submitted(submitted), Some(record)) => record.submitted = Some(submitted),
         (Change::Started(at), Some(record)) => record.started_at = Some(at),
         (Change::Ended(ending), Some(record)) => record.ending = Some(ending),
@@ -91,6 +98,11 @@ impl Journal {
             }
         });
         Ok((Self { lines, failure }, unfinished))
+    }
+
+    /// How many attempts the journal holds, whether or not a BES is writing it.
+    pub(crate) fn unfinished(state_dir: &Path) -> Result<usize> {
+        Ok(read(&state_dir.join(FILE))?.len())
     }
 
     /// For what can be found out again if it is lost.
@@ -187,7 +199,7 @@ mod tests {
     }
 
     fn record(spec: String) -> Record {
-        Record { assignment: "a".into(), spec, submitted: None, started_at: None, ending: None, report: None }
+        Record { assignment: "a".into(), spec, ..Record::default() }
     }
 
     #[tokio::test]

@@ -3,44 +3,87 @@
 //! It dials out to the gateway and never sees Postgres. One task follows each attempt, one polls the batch system for
 //! all of them, and one keeps each link; they share the `Roster`.
 
+pub mod admin;
 mod admission;
 mod attempt;
+mod audit;
 mod capacity;
+mod cluster;
 mod config;
+mod controls;
+pub mod doctor;
+mod isolation;
 pub mod joining;
 mod journal;
 mod link;
 mod membership;
 mod poller;
 mod roster;
+mod seating;
 mod site;
 mod spool;
+mod surveys;
+mod waits;
 
-use std::path::Path;
+use std::convert::Infallible;
+use std::fs::File;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gridcoop_model::Name;
-use gridcoop_service_kit::shutdown_signal;
+use gridcoop_service_kit::{now, shutdown_signal};
 
-pub use config::{Backend, BesConfig, Isolation, QueueConfig, SiteFile};
+pub use config::{Accounts, Backend, BesConfig, Hours, Isolation, QueueConfig, Settings, SiteFile};
 pub use membership::{has_joined, join};
 
-/// Runs one BES of a site's file until SIGTERM. Its jobs go on, and the next start takes them up.
-pub async fn serve(file: &Path, name: Option<&Name>) -> Result<()> {
-    let settings = config::Settings::load(file, name)?;
+use crate::site::Site;
+
+/// Runs a BES until SIGTERM or `coop bes stop`. Its jobs go on, and the next start takes them up.
+pub async fn serve(settings: Settings) -> Result<()> {
     let (shutdown, name) = (shutdown_signal()?, settings.config.name.clone());
-    let (site, records) = site::Site::open(settings).await.with_context(|| format!("the BES {name} cannot start"))?;
-    let site = Arc::new(site);
-    for record in records {
-        attempt::resume(&site, record)?;
-    }
+    let start = async {
+        membership::key(&settings.state_dir, &settings.config)?;
+        let lock = site::lock(&settings.state_dir)?.context("another process already serves it")?;
+        take_up(settings, lock).await
+    };
+    let site = start.await.with_context(|| format!("the BES {name} cannot start"))?;
     tokio::select! {
-        () = shutdown.cancelled() => Ok(()),
-        error = site.journal.failure() => Err(error),
-        never = poller::poll(&site) => match never {},
-        never = poller::cancel(&site) => match never {},
-        never = site.spool.tidy(|attempt| site.roster().holds(attempt)) => match never {},
+        served = admin::serve(site.clone(), shutdown) => served,
+        error = work(&site) => Err(error),
         never = link::keep_all(&site) => match never {},
+    }
+}
+
+async fn take_up(settings: Settings, lock: File) -> Result<Arc<Site>> {
+    let (site, records) = Site::open(settings, lock).await?;
+    let site = Arc::new(site);
+    records.into_iter().try_for_each(|record| attempt::resume(&site, record))?;
+    admin::enforce_bans(&site.roster());
+    Ok(site)
+}
+
+/// All that goes on without the control plane.
+async fn work(site: &Site) -> anyhow::Error {
+    let clusters = site.clusters.iter().map(|cluster| {
+        Box::pin(async {
+            tokio::select! {
+                never = poller::poll(site, cluster) => never,
+                never = poller::cancel(cluster) => never,
+                never = cluster.tidy(|attempt| site.roster().get(attempt).is_some()) => never,
+            }
+        })
+    });
+    tokio::select! {
+        error = site.journal.failure() => error,
+        (never, ..) = futures::future::select_all(clusters) => match never {},
+        never = keep_time(site) => match never {},
+    }
+}
+
+/// Hours and windows open and close with no event to say so.
+async fn keep_time(site: &Site) -> Infallible {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        site.roster().publish(now());
     }
 }

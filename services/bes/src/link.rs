@@ -10,8 +10,8 @@ use gridcoop_proto::v1::link_client::LinkClient;
 use gridcoop_proto::v1::monitor_client::MonitorClient;
 use gridcoop_proto::v1::to_bes::Message;
 use gridcoop_proto::{MAX_MESSAGE_BYTES, QUEUE_HEADER, v1};
-use gridcoop_service_kit::invalid;
 use gridcoop_service_kit::retry::Backoff;
+use gridcoop_service_kit::{invalid, now};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -68,12 +68,12 @@ async fn queues(site: &Site) -> Result<Vec<Name>, Status> {
     let all = GridqueueClient::new(site.gateway.clone()).list_queues(v1::ListQueuesRequest {}).await?.into_inner();
     let names: Vec<Name> =
         all.queues.iter().map(|queue| queue.name.parse()).collect::<Result<_, _>>().map_err(invalid)?;
-    Ok(names.into_iter().filter(|queue| site.config.link(queue).enabled).collect())
+    Ok(names.into_iter().filter(|queue| site.settings.config.link(queue).enabled).collect())
 }
 
 async fn declare_bandwidth(site: Arc<Site>) {
     let request =
-        v1::DeclareBandwidthRequest { bits_per_second: site.config.bandwidth.unwrap_or(Bandwidth::ASSUMED).0 };
+        v1::DeclareBandwidthRequest { bits_per_second: site.settings.config.bandwidth.unwrap_or(Bandwidth::ASSUMED).0 };
     let declare = || async { MonitorClient::new(site.gateway.clone()).declare_bandwidth(request).await };
     until_it_works("cannot declare the bandwidth", declare).await;
 }
@@ -89,17 +89,19 @@ async fn keep(site: Arc<Site>, queue: Name, queues: Vec<Name>) -> Infallible {
 
 async fn listen(site: &Arc<Site>, queue: &Name, queues: &[Name]) -> Result<Infallible, Status> {
     let (link, outgoing) = mpsc::unbounded_channel();
-    site.roster().open_link(queue, queues, link);
+    site.roster().open_link(queue, queues, link, now());
     let mut request = Request::new(UnboundedReceiverStream::new(outgoing));
     request.metadata_mut().insert(QUEUE_HEADER, queue.as_str().parse().expect("a name is a header's value"));
     let mut client = LinkClient::new(site.gateway.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let mut incoming = client.open(request).await?.into_inner();
+    site.roster().confirm_link(queue);
     tracing::info!(%queue, "linked");
-    let signals = |attempt: &str| -> Option<Signals> { site.roster().signals(attempt.parse().ok()?).cloned() };
+    let signals =
+        |attempt: &str| -> Option<Signals> { Some(site.roster().get(attempt.parse().ok()?)?.signals.clone()) };
     loop {
         match incoming.message().await?.ok_or_else(|| Status::unavailable("the gridqueue hung up"))?.message {
             Some(Message::Assign(assign)) => attempt::accept(site, queue, assign).await?,
-            Some(Message::Stop(stop)) => signals(&stop.attempt).into_iter().for_each(|signals| signals.stop.cancel()),
+            Some(Message::Stop(stop)) => signals(&stop.attempt).into_iter().for_each(|signals| signals.ask_to_stop("")),
             Some(Message::Acknowledge(done)) => {
                 signals(&done.attempt).into_iter().for_each(|signals| signals.acknowledged.cancel());
             }

@@ -1,21 +1,27 @@
-//! Asks the batch system about all jobs at once, at the site's rate, and cancels them in batches.
+//! Asks a batch system about all jobs at once, at the site's rate, and cancels them in batches.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gridcoop_batch::{Phase, Sighting, Survey};
+use gridcoop_batch::{Phase, Sighting};
 use gridcoop_model::{AttemptId, Footprint, Timestamp};
 use gridcoop_service_kit::now;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::capacity;
+use crate::capacity::View;
+use crate::cluster::Cluster;
 use crate::site::Site;
+use crate::surveys;
+use crate::waits::Waits;
 
-/// The nodes are surveyed once in this many polls' time.
+/// The nodes are surveyed, and accounting is asked, once in this many polls' time.
 const POLLS_A_SURVEY: u32 = 10;
+/// While more jobs are queued than may be.
+const POLLS_A_SURVEY_IN_DOUBT: u32 = 3;
+const ESTIMATE_EVERY: Duration = Duration::from_secs(600);
 /// After failures the pause doubles this often at most.
 const MAX_DOUBLINGS: u32 = 5;
 const CANCELLED_AT_ONCE: usize = 500;
@@ -24,6 +30,10 @@ const CANCELLED_AT_ONCE: usize = 500;
 pub(crate) struct Poll {
     pub began: Instant,
     jobs: HashMap<AttemptId, Vec<Sighting>>,
+    /// The jobs that accounting was asked about.
+    pub looked_up: BTreeSet<String>,
+    /// Attempts that must leave the site's queue, because too many wait there.
+    pub surplus: HashSet<AttemptId>,
 }
 
 impl Poll {
@@ -35,14 +45,19 @@ impl Poll {
 
 pub(crate) struct Polls {
     latest: watch::Sender<Arc<Poll>>,
-    doomed: Mutex<BTreeSet<String>>,
+    /// With the time before each was submitted.
+    missed: Mutex<BTreeMap<String, Timestamp>>,
+    /// By account.
+    doomed: Mutex<BTreeMap<Option<String>, BTreeSet<String>>>,
     more_doomed: Notify,
+    cancelling: tokio::sync::Mutex<()>,
 }
 
 impl Default for Polls {
     fn default() -> Self {
-        let none = Poll { began: Instant::now(), jobs: HashMap::new() };
-        Self { latest: watch::Sender::new(none.into()), doomed: Mutex::default(), more_doomed: Notify::new() }
+        let (jobs, looked_up, surplus, missed, doomed, cancelling) = Default::default();
+        let none = Poll { began: Instant::now(), jobs, looked_up, surplus };
+        Self { latest: watch::Sender::new(none.into()), missed, doomed, cancelling, more_doomed: Notify::new() }
     }
 }
 
@@ -52,91 +67,172 @@ impl Polls {
         self.latest.subscribe().wait_for(|poll| poll.began > instant).await.expect("the sender is here").clone()
     }
 
+    /// Has a later poll ask accounting about a job that has left the queue.
+    pub(crate) fn look_up(&self, job: &str, since: Timestamp) {
+        self.missed.lock().expect("no holder panics").insert(job.into(), since);
+    }
+
     /// It is tried once. Whoever still sees the job alive asks again.
-    pub(crate) fn cancel(&self, job: &str) {
-        self.doomed.lock().expect("no holder panics").insert(job.into());
+    pub(crate) fn cancel(&self, account: Option<&str>, job: &str) {
+        self.doomed.lock().expect("no holder panics").entry(account.map(String::from)).or_default().insert(job.into());
         self.more_doomed.notify_one();
     }
 }
 
-pub(crate) async fn cancel(site: &Site) -> Infallible {
+pub(crate) async fn cancel(cluster: &Cluster) -> Infallible {
     loop {
-        site.polls.more_doomed.notified().await;
-        let doomed = Vec::from_iter(std::mem::take(&mut *site.polls.doomed.lock().expect("no holder panics")));
-        for jobs in doomed.chunks(CANCELLED_AT_ONCE) {
-            if let Err(error) = site.batch.cancel(None, jobs).await {
+        cluster.polls.more_doomed.notified().await;
+        flush_cancellations(cluster).await;
+    }
+}
+
+/// Returns when every cancellation that was asked for has been tried.
+pub(crate) async fn flush_cancellations(cluster: &Cluster) {
+    let _turn = cluster.polls.cancelling.lock().await;
+    let doomed = std::mem::take(&mut *cluster.polls.doomed.lock().expect("no holder panics"));
+    for (account, jobs) in doomed {
+        for jobs in Vec::from_iter(jobs).chunks(CANCELLED_AT_ONCE) {
+            if let Err(error) = cluster.batch.cancel(account.as_deref(), jobs).await {
                 tracing::warn!(%error, "cannot cancel jobs");
             }
         }
     }
 }
 
-pub(crate) async fn poll(site: &Site) -> Infallible {
-    let (every, mut failures) = (site.config.poll(), 0);
-    let mut survey_at = Instant::now();
+struct Poller<'a> {
+    site: &'a Site,
+    cluster: &'a Cluster,
+    waits: Waits,
+    surveyed: Option<Instant>,
+    /// When a survey found no idle core, if the last one did.
+    full_at: Option<Timestamp>,
+    estimate: Option<(Instant, Option<Timestamp>)>,
+    looked_up: Option<Instant>,
+}
+
+pub(crate) async fn poll(site: &Site, cluster: &Cluster) -> Infallible {
+    let mut poller = Poller {
+        site,
+        cluster,
+        waits: Waits::default(),
+        surveyed: None,
+        full_at: None,
+        estimate: None,
+        looked_up: None,
+    };
+    let mut failures = 0;
     loop {
         let began = Instant::now();
-        let survey = if began >= survey_at { Some(survey(site).await) } else { None };
-        if survey.is_some() {
-            survey_at = began + every * POLLS_A_SURVEY;
-        }
-        if survey.is_some() || site.roster().load().jobs > 0 {
-            failures = match ask(site, survey).await {
-                Ok(()) => 0,
-                Err(error) => {
-                    tracing::warn!(%error, "a poll failed, so nothing changes");
-                    MAX_DOUBLINGS.min(failures + 1)
-                }
-            };
-        }
+        failures = match poller.round().await {
+            Ok(()) => 0,
+            Err(error) => {
+                tracing::warn!(%error, "a poll failed, so nothing changes");
+                MAX_DOUBLINGS.min(failures + 1)
+            }
+        };
         // A slow controller gets as much rest as it took time.
-        let rest = async { tokio::join!(sleep_until(began + every * (1 << failures)), sleep(began.elapsed())) };
+        let next = began + cluster.config.poll() * (1 << failures);
         tokio::select! {
-            _ = rest => {}
-            () = site.batch.news() => {}
+            _ = async { tokio::join!(sleep_until(next), sleep(began.elapsed())) } => {}
+            () = cluster.batch.news() => {}
         }
     }
 }
 
-async fn survey(site: &Site) -> (Survey, Timestamp) {
-    let (at, survey) = (now(), site.batch.survey(&site.config.terms()).await);
-    let closed = |error| Survey {
-        closed: Some(format!("the batch system does not answer: {error}")),
-        ..site.roster().survey().clone()
-    };
-    (survey.unwrap_or_else(closed), at)
-}
-
-async fn ask(site: &Site, survey: Option<(Survey, Timestamp)>) -> Result<(), gridcoop_batch::Error> {
-    let (began, known) = (Instant::now(), site.roster().batch_jobs());
-    let answer = site.batch.poll(&known).await;
-    let mut roster = site.roster();
-    if let Some((survey, at)) = survey {
-        let sightings = answer.iter().flatten();
-        let holding =
-            sightings.clone().filter(|seen| held_nodes_at(seen, at)).filter_map(|seen| roster.footprint(seen.attempt));
-        let estimates = sightings.filter(|seen| seen.phase == Phase::Queued).filter_map(|seen| seen.started_at);
-        let wait = estimates.max().map_or(Duration::ZERO, |start| start.since(at));
-        let snapshot = capacity::snapshot(&survey, holding.fold(Footprint::default(), Footprint::plus), wait);
-        roster.set_survey(survey, snapshot);
+impl Poller<'_> {
+    fn is_due(&self, last: Option<Instant>, polls: u32) -> bool {
+        last.is_none_or(|last| last.elapsed() >= self.cluster.config.poll() * polls)
     }
-    let is_stray = |seen: &&Sighting| !matches!(seen.phase, Phase::Ended(_)) && !roster.holds(seen.attempt);
-    let strays: Vec<Sighting> = answer.iter().flatten().filter(is_stray).cloned().collect();
-    drop(roster);
 
-    let mut jobs: HashMap<_, Vec<_>> = HashMap::new();
-    answer?.into_iter().for_each(|seen| jobs.entry(seen.attempt).or_default().push(seen));
-    site.polls.latest.send_replace(Poll { began, jobs }.into());
-    // Another BES may share this account, and its jobs have no folder here.
-    for stray in strays {
-        if site.spool.place(stray.attempt).exists().await {
-            site.polls.cancel(&stray.job);
+    async fn round(&mut self) -> Result<(), gridcoop_batch::Error> {
+        let config = &self.cluster.config;
+        let polls = if self.waits.is_in_doubt(config.max_queued()) { POLLS_A_SURVEY_IN_DOUBT } else { POLLS_A_SURVEY };
+        let survey = if self.is_due(self.surveyed, polls) { Some(self.survey().await) } else { None };
+        if survey.is_none() && self.site.roster().seating.jobs_at(&config.name) == 0 {
+            return Ok(());
+        }
+        let (began, known) = (Instant::now(), self.site.roster().batch_jobs(&config.name));
+        let answer = self.cluster.batch.poll(&known).await;
+        self.update_view(survey, answer.as_deref().ok());
+        let mut sightings = answer?;
+        let looked_up = self.look_up(&mut sightings).await;
+        let strays = self.strays(&sightings);
+        let mut jobs: HashMap<_, Vec<_>> = HashMap::new();
+        sightings.into_iter().for_each(|seen| jobs.entry(seen.attempt).or_default().push(seen));
+        let surplus = self.waits.surplus(config.max_queued());
+        self.cluster.polls.latest.send_replace(Poll { began, jobs, looked_up, surplus }.into());
+        // Another BES may share this account, and its jobs have no folder here. Other accounts' strays exit by themselves.
+        for stray in strays.into_iter().filter(|_| config.accounts.is_none()) {
+            if self.cluster.spool.place(stray.attempt, None).exists().await {
+                self.cluster.polls.cancel(None, &stray.job);
+            }
+        }
+        Ok(())
+    }
+
+    async fn survey(&mut self) -> (View, Timestamp) {
+        let (at, config) = (now(), &self.cluster.config);
+        self.surveyed = Some(Instant::now());
+        let view = match self.cluster.survey().await {
+            Ok(view) => view,
+            Err(error) => return (surveys::unanswered(self.site.roster().seating.view(&config.name), &error), at),
+        };
+        let is_full = view.surveys.values().all(|survey| survey.idle.is_some_and(|idle| idle.cores.0 == 0));
+        self.full_at = is_full.then_some(at);
+        if is_full && self.estimate.is_none_or(|(asked, _)| asked.elapsed() >= ESTIMATE_EVERY) {
+            self.estimate = Some((Instant::now(), self.cluster.batch.estimate_start(&config.terms(None)).await));
+        }
+        (view, at)
+    }
+
+    fn update_view(&mut self, survey: Option<(View, Timestamp)>, sightings: Option<&[Sighting]>) {
+        let (config, now, mut roster) = (&self.cluster.config, now(), self.site.roster());
+        let mut view = roster.seating.view(&config.name).clone();
+        let before = view.clone();
+        if let Some(sightings) = sightings {
+            let ours: Vec<&Sighting> = sightings.iter().filter(|seen| roster.get(seen.attempt).is_some()).collect();
+            self.waits.observe(&ours, self.full_at, config.poll(), now);
+            let holding = |at| {
+                ours.iter().filter(move |seen| held_nodes_at(seen, at)).filter_map(|seen| roster.get(seen.attempt))
+            };
+            let held = |at| {
+                holding(at).map(|held| held.guest.resources.footprint()).fold(Footprint::default(), Footprint::plus)
+            };
+            // With nothing idle to add it to, what the BES holds can be taken afresh at every poll.
+            let at = survey.as_ref().map(|(_, at)| *at).or((self.waits.is_stalled() || view.stalled).then_some(now));
+            view.ours = at.map_or(view.ours, held);
+            view.stalled = self.waits.is_stalled() || (view.stalled && survey.is_none());
+        }
+        if let Some((fresh, _)) = survey {
+            view.surveys = fresh.surveys;
+            view.expected_wait = self.waits.expected(self.estimate.and_then(|(_, start)| start), now);
+        }
+        if view != before {
+            *roster.seating.view(&config.name) = view;
+            roster.publish(now);
         }
     }
-    Ok(())
+
+    async fn look_up(&mut self, sightings: &mut Vec<Sighting>) -> BTreeSet<String> {
+        let is_due = self.is_due(self.looked_up, POLLS_A_SURVEY);
+        let missed = is_due.then(|| std::mem::take(&mut *self.cluster.polls.missed.lock().expect("no holder panics")));
+        let missed = missed.unwrap_or_default();
+        if let Some(since) = missed.values().min() {
+            self.looked_up = Some(Instant::now());
+            sightings.extend(self.cluster.batch.look_up(&Vec::from_iter(missed.keys().cloned()), *since).await);
+        }
+        missed.into_keys().collect()
+    }
+
+    fn strays(&self, sightings: &[Sighting]) -> Vec<Sighting> {
+        let roster = self.site.roster();
+        let is_alive = |seen: &&Sighting| !matches!(seen.phase, Phase::Completing | Phase::Ended(_));
+        sightings.iter().filter(is_alive).filter(|seen| roster.get(seen.attempt).is_none()).cloned().collect()
+    }
 }
 
 /// For a job seen just after the survey. Batch systems keep whole seconds.
 fn held_nodes_at(seen: &Sighting, survey: Timestamp) -> bool {
-    seen.phase == Phase::Running || seen.ended_at.is_some_and(|end| end.seconds() >= survey.seconds())
+    matches!(seen.phase, Phase::Running | Phase::Completing)
+        || seen.ended_at.is_some_and(|end| end.seconds() >= survey.seconds())
 }

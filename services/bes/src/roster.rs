@@ -1,100 +1,112 @@
 //! The attempts that the BES holds, and its open links. Every change is told to the right link as it is made.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
 
-use gridcoop_batch::Survey;
-use gridcoop_model::{AttemptId, AttemptState, BesOffer, BesSnapshot, Footprint, Name, Timestamp};
+use gridcoop_model::{AttemptId, AttemptState, BesOffer, BesSnapshot, JobRef, Name, Timestamp};
 use gridcoop_proto::v1::from_bes::Message;
 use gridcoop_proto::{LINK_PROTOCOL, v1, wire_time};
+use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
-use crate::admission::Load;
-use crate::{BesConfig, capacity};
+use crate::seating::{Guest, Seat, Seating};
 
-/// What a gridqueue may say to an attempt's task.
+/// What may be said to an attempt's task.
 #[derive(Clone, Default)]
 pub(crate) struct Signals {
     pub stop: CancellationToken,
+    /// Empty if the gridqueue asked.
+    stop_reason: Arc<OnceLock<String>>,
     pub acknowledged: CancellationToken,
 }
 
-struct Held {
-    queue: Name,
-    /// `None` for one that was not admitted or has been reported.
-    footprint: Option<Footprint>,
-    progress: v1::Progress,
+impl Signals {
+    pub(crate) fn ask_to_stop(&self, reason: &str) {
+        self.stop_reason.get_or_init(|| reason.into());
+        self.stop.cancel();
+    }
+
+    pub(crate) fn stop_reason(&self) -> Option<&str> {
+        self.stop_reason.get().map(String::as_str)
+    }
+}
+
+pub(crate) struct Held {
+    pub job: JobRef,
+    pub guest: Guest,
+    pub seat: Option<Seat>,
+    pub progress: v1::Progress,
+    pub signals: Signals,
+    /// Nothing of it runs or can start any more, though its outputs may not be stored yet.
+    pub has_ended: bool,
     report: Option<v1::Report>,
-    signals: Signals,
+}
+
+struct Link {
+    sender: UnboundedSender<v1::FromBes>,
+    /// What the gridqueue has been told.
+    told: (BesOffer, BesSnapshot),
+    is_answered: bool,
+}
+
+impl Link {
+    /// What does not arrive is made up for by the next hello.
+    fn send(&self, message: Message) {
+        self.sender.send(v1::FromBes { message: Some(message) }).ok();
+    }
 }
 
 pub(crate) struct Roster {
-    config: BesConfig,
-    survey: Survey,
-    snapshot: BesSnapshot,
+    pub seating: Seating,
+    /// Wakes all who wait for a seat or for an end.
+    pub changes: Arc<Notify>,
     held: HashMap<AttemptId, Held>,
-    loads: BTreeMap<Name, Load>,
-    links: BTreeMap<Name, UnboundedSender<v1::FromBes>>,
+    links: BTreeMap<Name, Link>,
 }
 
 impl Roster {
-    pub(crate) fn new(config: BesConfig, survey: Survey) -> Self {
-        let snapshot = capacity::snapshot(&survey, Footprint::default(), Duration::ZERO);
-        Self { config, survey, snapshot, held: HashMap::new(), loads: BTreeMap::new(), links: BTreeMap::new() }
+    pub(crate) fn new(seating: Seating) -> Self {
+        Self { seating, changes: Arc::default(), held: HashMap::new(), links: BTreeMap::new() }
     }
 
-    pub(crate) fn survey(&self) -> &Survey {
-        &self.survey
+    pub(crate) fn get(&self, attempt: AttemptId) -> Option<&Held> {
+        self.held.get(&attempt)
     }
 
-    pub(crate) fn offer(&self, queue: &Name) -> BesOffer {
-        capacity::offer(&self.config, &self.survey, queue)
+    pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &Held> {
+        self.held.values()
     }
 
-    pub(crate) fn holds(&self, attempt: AttemptId) -> bool {
-        self.held.contains_key(&attempt)
+    pub(crate) fn linked(&self) -> impl Iterator<Item = &Name> {
+        self.links.iter().filter(|(_, link)| link.is_answered).map(|(queue, _)| queue)
     }
 
-    /// Over all queues, and on one.
-    pub(crate) fn loads(&self, queue: &Name) -> (Load, Load) {
-        (self.load(), self.loads.get(queue).copied().unwrap_or_default())
+    /// A batch system's numbers for the attempts that have not ended.
+    pub(crate) fn batch_jobs(&self, cluster: &Name) -> Vec<String> {
+        let live = self
+            .all()
+            .filter(|held| !held.has_ended && held.seat.as_ref().is_some_and(|seat| seat.cluster == *cluster));
+        live.filter_map(|held| held.progress.batch_job.clone()).collect()
     }
 
-    pub(crate) fn load(&self) -> Load {
-        let add =
-            |sum: Load, load: &Load| Load { jobs: sum.jobs + load.jobs, footprint: sum.footprint.plus(load.footprint) };
-        self.loads.values().fold(Load::default(), add)
-    }
-
-    pub(crate) fn footprint(&self, attempt: AttemptId) -> Option<Footprint> {
-        self.held.get(&attempt)?.footprint
-    }
-
-    /// The batch system's numbers for the attempts that have not been reported.
-    pub(crate) fn batch_jobs(&self) -> Vec<String> {
-        self.held
-            .values()
-            .filter(|held| held.report.is_none())
-            .filter_map(|held| held.progress.batch_job.clone())
-            .collect()
-    }
-
-    pub(crate) fn signals(&self, attempt: AttemptId) -> Option<&Signals> {
-        self.held.get(&attempt).map(|held| &held.signals)
-    }
-
-    pub(crate) fn add(&mut self, attempt: AttemptId, queue: &Name, footprint: Option<Footprint>) -> Signals {
-        let load = self.loads.entry(queue.clone()).or_default();
-        *load = footprint.map_or(*load, |footprint| load.plus(footprint));
+    pub(crate) fn add(&mut self, attempt: AttemptId, job: JobRef, guest: Guest) -> Signals {
+        self.seating.enter(&guest);
         let state = v1::AttemptState::Staging.into();
         let progress = v1::Progress { attempt: attempt.to_string(), state, ..Default::default() };
         let signals = Signals::default();
-        self.held.insert(
-            attempt,
-            Held { queue: queue.clone(), footprint, progress, report: None, signals: signals.clone() },
-        );
+        let held = Held { job, guest, seat: None, progress, signals: signals.clone(), has_ended: false, report: None };
+        self.held.insert(attempt, held);
         signals
+    }
+
+    pub(crate) fn sit(&mut self, attempt: AttemptId, seat: &Seat) {
+        let Some(held) = self.held.get_mut(&attempt) else { return };
+        self.seating.sit(&held.guest, held.seat.insert(seat.clone()));
+    }
+
+    pub(crate) fn find_seat(&mut self, attempt: AttemptId, now: Timestamp) -> Option<Seat> {
+        self.seating.choose(&self.get(attempt)?.guest, now).inspect(|seat| self.sit(attempt, seat))
     }
 
     pub(crate) fn advance(
@@ -108,64 +120,76 @@ impl Roster {
         held.progress.set_state(state.into());
         held.progress.batch_job = job.map(String::from);
         held.progress.started_at = started_at.map(wire_time);
-        let (queue, message) = (held.queue.clone(), Message::Progress(held.progress.clone()));
-        self.send(&queue, message);
+        self.links
+            .get(&held.guest.queue)
+            .into_iter()
+            .for_each(|link| link.send(Message::Progress(held.progress.clone())));
     }
 
     /// Its room is free before the gridqueue hears, so the next assignment fits.
+    pub(crate) fn end(&mut self, attempt: AttemptId) {
+        let Some(held) = self.held.get_mut(&attempt).filter(|held| !held.has_ended) else { return };
+        held.has_ended = true;
+        held.progress.set_state(v1::AttemptState::Ended);
+        self.seating.leave(&held.guest, held.seat.as_ref());
+        self.changes.notify_waiters();
+    }
+
     pub(crate) fn report(&mut self, attempt: AttemptId, report: v1::Report) {
         let Some(held) = self.held.get_mut(&attempt) else { return };
-        if let Some((footprint, load)) = held.footprint.take().zip(self.loads.get_mut(&held.queue)) {
-            *load = load.minus(footprint);
-        }
-        held.progress.set_state(v1::AttemptState::Ended);
         held.report = Some(report.clone());
-        let queue = held.queue.clone();
-        self.send(&queue, Message::Report(report));
+        self.links.get(&held.guest.queue).into_iter().for_each(|link| link.send(Message::Report(report.clone())));
     }
 
     pub(crate) fn forget(&mut self, attempt: AttemptId) {
-        self.held.remove(&attempt);
+        self.held.remove(&attempt).and_then(|held| held.seat).iter().for_each(|seat| self.seating.release(seat));
+        self.changes.notify_waiters();
     }
 
-    pub(crate) fn set_survey(&mut self, survey: Survey, snapshot: BesSnapshot) {
-        let before = std::mem::replace(&mut self.survey, survey);
-        for queue in self.links.keys() {
-            let offer = self.offer(queue);
-            if offer != capacity::offer(&self.config, &before, queue) {
-                self.send(queue, Message::Offer((&offer).into()));
+    /// Tells each link of what has changed in the offer and the snapshot.
+    pub(crate) fn publish(&mut self, now: Timestamp) {
+        for (queue, link) in &mut self.links {
+            let (offer, snapshot) = (self.seating.offer(queue), self.seating.snapshot(queue, now));
+            if offer != link.told.0 {
+                link.send(Message::Offer((&offer).into()));
             }
-            if snapshot != self.snapshot {
-                self.send(queue, Message::Snapshot((&snapshot).into()));
+            if snapshot != link.told.1 {
+                link.send(Message::Snapshot((&snapshot).into()));
             }
+            link.told = (offer, snapshot);
         }
-        self.snapshot = snapshot;
+        self.changes.notify_waiters();
     }
 
     /// Says hello, with all that is held for this queue, and repeats the reports that are not acknowledged.
-    pub(crate) fn open_link(&mut self, queue: &Name, queues: &[Name], link: UnboundedSender<v1::FromBes>) {
-        self.links.insert(queue.clone(), link);
-        let held = self.held.values().filter(|held| held.queue == *queue && !held.signals.acknowledged.is_cancelled());
-        let hello = v1::Hello {
+    pub(crate) fn open_link(
+        &mut self,
+        queue: &Name,
+        queues: &[Name],
+        sender: UnboundedSender<v1::FromBes>,
+        now: Timestamp,
+    ) {
+        let link =
+            Link { sender, told: (self.seating.offer(queue), self.seating.snapshot(queue, now)), is_answered: false };
+        let held =
+            self.held.values().filter(|held| held.guest.queue == *queue && !held.signals.acknowledged.is_cancelled());
+        link.send(Message::Hello(v1::Hello {
             protocol: LINK_PROTOCOL,
             queue: queue.to_string(),
-            offer: Some((&self.offer(queue)).into()),
-            snapshot: Some((&self.snapshot).into()),
+            offer: Some((&link.told.0).into()),
+            snapshot: Some((&link.told.1).into()),
             held: held.clone().map(|held| held.progress.clone()).collect(),
             queues: queues.iter().map(Name::to_string).collect(),
-        };
-        self.send(queue, Message::Hello(hello));
-        held.filter_map(|held| held.report.clone()).for_each(|report| self.send(queue, Message::Report(report)));
+        }));
+        held.filter_map(|held| held.report.clone()).for_each(|report| link.send(Message::Report(report)));
+        self.links.insert(queue.clone(), link);
+    }
+
+    pub(crate) fn confirm_link(&mut self, queue: &Name) {
+        self.links.entry(queue.clone()).and_modify(|link| link.is_answered = true);
     }
 
     pub(crate) fn close_link(&mut self, queue: &Name) {
         self.links.remove(queue);
-    }
-
-    /// What does not arrive is made up for by the next hello.
-    fn send(&self, queue: &Name, message: Message) {
-        if let Some(link) = self.links.get(queue) {
-            link.send(v1::FromBes { message: Some(message) }).ok();
-        }
     }
 }

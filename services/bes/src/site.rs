@@ -1,90 +1,94 @@
 //! What a BES's tasks share.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use anyhow::{Context, Result, anyhow, bail};
-use gridcoop_batch::{BatchSystem, Commands, Local, Pbs, Sge, Slurm};
+use anyhow::{Context, Result, ensure};
+use gridcoop_model::Name;
 use gridcoop_service_kit::connection::{self, Connection};
 use gridcoop_service_kit::files::read_text;
 use gridcoop_service_kit::keys::SigningKey;
 use gridcoop_service_kit::tokens::{PUBLIC_AUDIENCE, self_signed};
 use gridcoop_service_kit::verifier::Verifier;
 use gridcoop_staging::Stager;
+use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
+use tonic::transport::Channel;
 
+use crate::audit::Audit;
+use crate::cluster::Cluster;
 use crate::config::Settings;
+use crate::controls::Controls;
 use crate::journal::{Journal, Record};
-use crate::poller::Polls;
 use crate::roster::Roster;
-use crate::spool::Spool;
-use crate::{Backend, BesConfig, membership};
-
-/// Enough to keep a controller busy, and too few to burden it.
-const SUBMISSIONS_AT_ONCE: usize = 4;
-const TRANSFERS_AT_ONCE: usize = 16;
+use crate::seating::Seating;
+use crate::{membership, surveys};
 
 pub(crate) struct Site {
-    pub config: BesConfig,
+    pub settings: Settings,
     pub key: Arc<SigningKey>,
     pub gateway: Connection,
     pub verifier: Verifier,
-    pub batch: Box<dyn BatchSystem>,
-    /// This program, as the nodes must see it too.
-    pub runner: String,
+    pub clusters: Vec<Arc<Cluster>>,
     pub journal: Journal,
-    pub spool: Spool,
+    pub audit: Audit,
     pub stager: Stager,
-    pub polls: Polls,
-    pub submissions: Semaphore,
     pub transfers: Semaphore,
     roster: Mutex<Roster>,
     _lock: File,
 }
 
+/// Held by whichever process acts for the BES. `None` while another does.
+pub(crate) fn lock(state_dir: &Path) -> Result<Option<File>> {
+    let lock = File::create(state_dir.join("lock")).with_context(|| format!("cannot use {}", state_dir.display()))?;
+    Ok(lock.try_lock().is_ok().then_some(lock))
+}
+
+pub(crate) fn channel(settings: &Settings) -> Result<Channel> {
+    connection::channel_via(&settings.url, &read_text(&settings.ca)?, settings.proxy.as_deref())
+}
+
+pub(crate) fn authorised(channel: Channel, key: &Arc<SigningKey>) -> Connection {
+    connection::authorised(channel, self_signed(key.clone(), PUBLIC_AUDIENCE))
+}
+
 impl Site {
     /// Also gives the attempts that the last process left unfinished.
-    pub(crate) async fn open(settings: Settings) -> Result<(Self, Vec<Record>)> {
-        let Settings { url, ca, proxy, state_dir, work_dir, cache_dir, config } = settings;
-        let key = Arc::new(membership::key(&state_dir, &config)?);
-        let lock = File::create(state_dir.join("lock"))?;
-        lock.try_lock().map_err(|_| anyhow!("another process already serves it from {}", state_dir.display()))?;
-
-        let commands = Commands::new(&config.env, Vec::new());
-        let batch: Box<dyn BatchSystem> = match config.backend {
-            Backend::Local => {
-                Box::new(Local::new(commands, config.max_cores, config.gpus.unwrap_or(0), &state_dir.join("local"))?)
-            }
-            Backend::Slurm => Box::new(Slurm::new(commands)),
-            Backend::Pbs => Box::new(Pbs::new(commands)),
-            Backend::Sge => Box::new(Sge::new(commands, config.sge.clone().unwrap_or_default())),
-            Backend::Cloud => bail!("this version does not have its backend"),
-        };
-        let roster = Roster::new(
-            config.clone(),
-            batch.survey(&config.terms()).await.context("the batch system does not answer")?,
-        );
+    pub(crate) async fn open(settings: Settings, lock: File) -> Result<(Self, Vec<Record>)> {
+        let Settings { state_dir, cache_dir, config, .. } = &settings;
+        let key = Arc::new(membership::key(state_dir, config)?);
+        let (mut clusters, mut views) = (Vec::new(), Vec::new());
+        for table in config.clusters() {
+            let locks = state_dir.join("local").join(table.name.as_str());
+            let cluster = Cluster::new(&settings, table, Settings::work_dir(table), &locks)?;
+            cluster.isolator.prove(&settings, table, &cluster.spool).await?;
+            views.push(surveys::first(&cluster, state_dir).await?);
+            clusters.push(Arc::new(cluster));
+        }
+        let (journal, records) = Journal::open(state_dir)?;
+        for name in records.iter().filter_map(|record| Some(&record.seat.as_ref()?.cluster)) {
+            ensure!(
+                clusters.iter().any(|cluster| cluster.config.name == *name),
+                "it still has jobs on {name}, which is no longer in its table; put that back until they have ended"
+            );
+        }
+        let seating = Seating::new(config.clone(), views, Controls::load(state_dir)?, TimeZone::system());
 
         // Large transfers get a connection of their own, so that they cannot delay a link.
-        let ca = read_text(&ca)?;
-        let (control, bulk) = (connection::channel_via(&url, &ca, proxy.as_deref())?, connection::channel_via(&url, &ca, proxy.as_deref())?);
-        let authorised = |channel| connection::authorised(channel, self_signed(key.clone(), PUBLIC_AUDIENCE));
-        let (journal, records) = Journal::open(&state_dir)?;
+        let (control, bulk) = (channel(&settings)?, channel(&settings)?);
         let site = Self {
             verifier: Verifier::new(control.clone()),
-            gateway: authorised(control),
-            stager: Stager::new(authorised(bulk), &cache_dir, config.max_cache())
+            gateway: authorised(control, &key),
+            stager: Stager::new(authorised(bulk, &key), cache_dir, config.max_cache())
                 .with_context(|| format!("cannot use {}", cache_dir.display()))?,
-            spool: Spool::open(&work_dir).with_context(|| format!("cannot use {}", work_dir.display()))?,
-            runner: std::env::current_exe()?.to_str().context("this program's path is not UTF-8")?.into(),
-            polls: Polls::default(),
-            submissions: Semaphore::new(SUBMISSIONS_AT_ONCE),
-            transfers: Semaphore::new(TRANSFERS_AT_ONCE),
-            roster: roster.into(),
+            transfers: Semaphore::new(config.max_transfers() as usize),
+            audit: Audit::open(state_dir)?,
+            roster: Roster::new(seating).into(),
             _lock: lock,
-            config,
+            settings,
             key,
-            batch,
+            clusters,
             journal,
         };
         Ok((site, records))
@@ -92,5 +96,21 @@ impl Site {
 
     pub(crate) fn roster(&self) -> MutexGuard<'_, Roster> {
         self.roster.lock().expect("no holder panics")
+    }
+
+    pub(crate) fn cluster(&self, name: &Name) -> &Arc<Cluster> {
+        self.clusters.iter().find(|cluster| cluster.config.name == *name).expect("the journal was checked")
+    }
+
+    /// Waits until `look` finds something in the roster.
+    pub(crate) async fn until<T>(&self, mut look: impl FnMut(&mut Roster) -> Option<T>) -> T {
+        let changes = self.roster().changes.clone();
+        loop {
+            let changed = changes.notified();
+            if let Some(found) = look(&mut self.roster()) {
+                return found;
+            }
+            changed.await;
+        }
     }
 }

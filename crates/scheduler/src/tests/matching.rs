@@ -113,7 +113,11 @@ fn cores_and_gpus_must_be_on_the_same_node() {
 
 #[test]
 fn a_bes_takes_only_the_users_it_admits() {
-    let admitting = |called, user| bes(called, 99).offering(|offer| offer.users = Some([name(user)].into()));
+    let admitting = |called, user| {
+        bes(called, 99).offering(|offer| {
+            offer.allowed = Some(gridcoop_model::People { users: [name(user)].into(), ..Default::default() })
+        })
+    };
     assert_needs(job(1, 1), vec![admitting("hill", "bob")], admitting("vale", "ada"), "bes", "admits ada");
     assert_needs(job(1, 8), vec![admitting("hill", "bob"), bes("dale", 2)], bes("vale", 8), "cores", "(dale) has 2");
 }

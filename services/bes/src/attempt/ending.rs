@@ -17,24 +17,38 @@ pub(crate) struct Ending {
     pub started_at: Option<Timestamp>,
     pub ended_at: Timestamp,
     pub batch_job: Option<String>,
+    pub nodes: Option<String>,
 }
 
 impl Ending {
-    pub(super) fn unstarted(outcome: Outcome, message: String, at: Timestamp) -> Self {
-        Self { outcome, exit_code: None, message, started_at: None, ended_at: at, batch_job: None }
+    /// Now.
+    pub(super) fn unstarted(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self::unstarted_at(outcome, message.into(), gridcoop_service_kit::now())
+    }
+
+    fn unstarted_at(outcome: Outcome, message: String, at: Timestamp) -> Self {
+        Self { outcome, exit_code: None, message, started_at: None, ended_at: at, batch_job: None, nodes: None }
     }
 }
 
-#[derive(Debug, Clone)]
-pub(super) struct Evidence<'a> {
+/// A batch job that ran this long and left no claim did not merely fail to start its runner.
+const SURELY_STARTED: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Evidence<'a> {
     /// `None` if the batch system has forgotten the job.
     pub end: Option<&'a End>,
     /// With no claim, the runner never started and never will.
     pub traces: Traces,
-    pub stop_asked: bool,
+    /// Set if the BES stopped the job.
+    pub stop_reason: Option<&'a str>,
+    /// Then the job can kill its runner and change its traces, so only the batch system can blame the site.
+    pub shares_account_with_runner: bool,
     /// By the batch system's clock or the BES's.
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
+    /// If it was suspended in between.
+    pub ran: Option<Duration>,
     pub seen_running_at: Option<Timestamp>,
     pub now: Timestamp,
 }
@@ -46,10 +60,12 @@ fn sharpened(told: Timestamp, hint: Timestamp) -> Timestamp {
 }
 
 impl Evidence<'_> {
-    pub(super) fn judge(&self, asked: &Resources) -> Ending {
-        let Some(claimed_at) = self.traces.claimed_at else {
+    pub(crate) fn judge(&self, asked: &Resources) -> Ending {
+        let ran_long = |start: &Timestamp| self.ended_at.max(self.seen_running_at) > Some(*start + SURELY_STARTED);
+        let unclaimed_start = self.started_at.filter(|start| self.shares_account_with_runner && ran_long(start));
+        let Some(claimed_at) = self.traces.claimed_at.or(unclaimed_start) else {
             let (outcome, message) = self.before_the_start();
-            return Ending::unstarted(outcome, message, self.now);
+            return Ending::unstarted_at(outcome, message, self.now);
         };
         let (outcome, message) = self.after_the_start(asked);
         let status = self.traces.status.as_ref();
@@ -58,14 +74,23 @@ impl Evidence<'_> {
         let started_at = self.started_at.map_or(claimed_at, |at| sharpened(at, claimed_at)).min(self.now);
         let unseen_end = status.map(|(_, at)| *at).max(self.seen_running_at).unwrap_or(started_at).min(self.now);
         let ended_at = self.ended_at.map_or(unseen_end, |at| sharpened(at, unseen_end)).max(started_at);
+        let ended_at = self.ran.map_or(ended_at, |ran| ended_at.min(started_at + ran));
         // A program that answers SIGTERM by exiting with 0 has still not succeeded.
         let exit_code = exit_code.filter(|code| *code != 0 || outcome == Outcome::Succeeded);
-        Ending { outcome, exit_code, message, started_at: Some(started_at), ended_at, batch_job: None }
+        Ending {
+            outcome,
+            exit_code,
+            message,
+            started_at: Some(started_at),
+            ended_at,
+            batch_job: None,
+            nodes: self.traces.node.clone(),
+        }
     }
 
     fn before_the_start(&self) -> (Outcome, String) {
         match self.end {
-            _ if self.stop_asked => (Outcome::Cancelled, String::new()),
+            _ if self.stop_reason.is_some() => self.cancelled(),
             Some(End::Cancelled) => (Outcome::Withdrawn, "the site cancelled it before it started".into()),
             Some(End::Fault(cause)) => (Outcome::SiteFault, cause.clone()),
             None => (Outcome::SiteFault, self.with_complaint("it left the batch system without starting")),
@@ -93,8 +118,13 @@ impl Evidence<'_> {
             ),
             (Some(End::MemoryLimit), ..) | (_, Some(Stop::MemoryLimit), _) => (Outcome::Failed, out_of_memory()),
             (Some(End::Fault(cause)), ..) => (Outcome::SiteFault, cause.clone()),
-            (Some(End::Cancelled), ..) | (_, Some(Stop::Signal), _) | (_, _, None) if self.stop_asked => {
-                (Outcome::Cancelled, String::new())
+            (Some(End::Cancelled), ..) | (_, Some(Stop::Signal), _) | (_, _, None) if self.stop_reason.is_some() => {
+                self.cancelled()
+            }
+            (Some(End::Exited), Some(Stop::Signal), _) | (Some(End::Exited), _, None)
+                if self.shares_account_with_runner =>
+            {
+                (Outcome::Failed, "its runner was killed, and the batch system tells of no fault".into())
             }
             (Some(End::Cancelled), ..) | (_, Some(Stop::Signal), _) => {
                 (Outcome::SiteFault, "the site stopped it".into())
@@ -104,6 +134,10 @@ impl Evidence<'_> {
             (_, _, Some(Status::Ended { code: 0, .. })) => (Outcome::Succeeded, String::new()),
             (_, _, Some(Status::Ended { code, .. })) => (Outcome::Failed, format!("it exited with status {code}")),
         }
+    }
+
+    fn cancelled(&self) -> (Outcome, String) {
+        (Outcome::Cancelled, self.stop_reason.unwrap_or_default().into())
     }
 
     fn with_complaint(&self, cause: &str) -> String {
@@ -119,10 +153,10 @@ mod tests {
         let traces = Traces {
             claimed_at: Some(Timestamp(11)),
             status: status.map(|status| (status, Timestamp(19))),
-            complaint: String::new(),
+            ..Traces::default()
         };
         let (started_at, ended_at) = (end.map(|_| Timestamp(10)), end.map(|_| Timestamp(20)));
-        Evidence { end, traces, stop_asked: false, started_at, ended_at, seen_running_at: None, now: Timestamp(99) }
+        Evidence { end, traces, started_at, ended_at, now: Timestamp(99), ..Evidence::default() }
     }
 
     fn ended(code: i32, stopped: Option<Stop>) -> Option<Status> {
@@ -146,10 +180,21 @@ mod tests {
             (Some(&End::Exited), None, SiteFault, Cancelled),
             (None, None, SiteFault, Cancelled),
         ] {
-            let outcomes = [false, true].map(|stop_asked| {
-                Evidence { stop_asked, ..evidence(end, status.clone()) }.judge(&Resources::default()).outcome
+            let outcomes = [None, Some("")].map(|stop_reason| {
+                Evidence { stop_reason, ..evidence(end, status.clone()) }.judge(&Resources::default()).outcome
             });
             assert_eq!(outcomes, [unasked, asked], "{end:?} {status:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_under_its_own_account_gains_nothing_by_killing_its_runner_or_removing_its_claim() {
+        let own = |status| Evidence { shares_account_with_runner: true, ..evidence(Some(&End::Exited), status) };
+        let (minute, now) = (Some(Timestamp::from_seconds(60)), Timestamp::from_seconds(99));
+        let unclaimed = Evidence { traces: Traces::default(), ended_at: minute, now, ..own(None) };
+        for evidence in [own(None), own(ended(143, Some(Stop::Signal))), unclaimed] {
+            let ending = evidence.judge(&Resources::default());
+            assert_eq!((ending.outcome, ending.started_at), (Outcome::Failed, Some(Timestamp(10))));
         }
     }
 
@@ -167,6 +212,10 @@ mod tests {
         };
         let forgotten = evidence(None, ended(0, None));
         assert_eq!(times(evidence(Some(&End::Exited), ended(0, None))), (Some(10), 20));
+        assert_eq!(
+            times(Evidence { ran: Some(Duration::from_micros(4)), ..evidence(Some(&End::Exited), None) }),
+            (Some(10), 14)
+        );
         assert_eq!(times(forgotten.clone()), (Some(11), 19));
         assert_eq!(times(Evidence { seen_running_at: Some(Timestamp(50)), ..forgotten }), (Some(11), 50));
         assert_eq!(times(Evidence { traces: Traces::default(), ..evidence(Some(&End::Exited), None) }).0, None);

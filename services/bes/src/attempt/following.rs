@@ -5,18 +5,24 @@ use std::time::Duration;
 
 use gridcoop_batch::{End, Phase, Sighting};
 use gridcoop_model::{AttemptState, Outcome, Timestamp};
-use gridcoop_runner::spool::streams;
+use gridcoop_runner::spool::{Status, Stop, streams};
 use gridcoop_service_kit::now;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::ending::Evidence;
-use super::{Attempt, Ending};
+use super::{Ending, Seated};
+use crate::audit::Course;
 use crate::journal::{Change, Submitted};
+use crate::poller::Poll;
 use crate::spool::Traces;
 
 /// A cancellation that has had no effect is repeated this often.
 const CANCEL_AGAIN_AFTER: Duration = Duration::from_secs(10);
+/// A node that never finishes cleaning up must not hold back the result.
+const LONGEST_COMPLETING: Duration = Duration::from_secs(300);
+/// How long the work folder may fail before a job that has ended is given up.
+const LONGEST_SPOOL_FAULT: Duration = Duration::from_secs(3600);
 const TAIL_EVERY: Duration = Duration::from_millis(300);
 /// With more jobs than this, each is tailed less often, so that the file system's load stays level.
 const JOBS_TAILED_AT_FULL_RATE: u32 = 100;
@@ -29,26 +35,30 @@ struct Trail {
     cancelled: Option<Instant>,
     /// When it was first seen to be over, or missed.
     over_since: Option<Instant>,
+    /// The batch system's last word since it started.
     word: Option<Sighting>,
+    accounting_was_asked: bool,
 }
 
-impl Attempt {
+impl Seated<'_> {
     pub(super) async fn follow(&self, submitted: Submitted, started_at: Option<Timestamp>) -> Ending {
+        let (seen_running_at, cancelled, over_since, word, accounting_was_asked) = Default::default();
         let mut trail =
-            Trail { submitted, started_at, seen_running_at: None, cancelled: None, over_since: None, word: None };
+            Trail { submitted, started_at, seen_running_at, cancelled, over_since, word, accounting_was_asked };
         let running = Notify::new();
         let ending = tokio::select! {
             ending = self.watch(&mut trail, &running) => ending,
             never = self.tail(&running) => match never {},
         };
-        Ending { batch_job: trail.submitted.job, ..ending }
+        let nodes = trail.word.and_then(|word| word.nodes).or(ending.nodes);
+        Ending { batch_job: trail.submitted.job, nodes, ..ending }
     }
 
     async fn tail(&self, running: &Notify) -> Infallible {
         running.notified().await;
-        let pause = || TAIL_EVERY * (1 + self.site.roster().load().jobs / JOBS_TAILED_AT_FULL_RATE);
+        let pause = || TAIL_EVERY * (1 + self.site.roster().all().len() as u32 / JOBS_TAILED_AT_FULL_RATE);
         let logs = streams(self.spec.stdout.as_ref(), self.spec.stderr.as_ref());
-        self.site.stager.tail(&self.assign.assignment, &self.place.folder(), logs, pause).await;
+        self.site.stager.tail(&self.assign.assignment, &self.place.folder, logs, pause).await;
         std::future::pending().await
     }
 
@@ -57,52 +67,66 @@ impl Attempt {
             self.advance(AttemptState::Queued, trail);
         }
         let mut asked = Instant::now();
-        self.site.batch.expect_news();
+        self.cluster.batch.expect_news();
         loop {
-            let poll = tokio::select! {
-                poll = self.site.polls.after(asked) => poll,
-                () = self.signals.stop.cancelled(), if trail.cancelled.is_none() => {
-                    match self.hand_back(trail, Outcome::Cancelled, "").await {
-                        Some(ending) => return ending,
-                        None => self.cancel(trail),
-                    }
-                    continue;
+            let ending = tokio::select! {
+                biased;
+                () = self.signals.stop.cancelled(), if trail.cancelled.is_none() => self.stop(trail).await,
+                poll = self.cluster.polls.after(asked) => {
+                    asked = poll.began;
+                    self.take_in(&poll, trail).await
                 }
             };
-            asked = poll.began;
-            let seen = poll.find(self.assignment.attempt, trail.submitted.job.as_deref());
-            trail.submitted.job = trail.submitted.job.take().or_else(|| Some(seen?.job.clone()));
-            let ending = match seen.map(|seen| (seen, &seen.phase)) {
-                Some((seen, Phase::Running)) => {
-                    running.notify_one();
-                    self.saw_running(trail, seen);
+            if let Some(ending) = ending {
+                return ending;
+            }
+            if trail.seen_running_at.is_some() {
+                running.notify_one();
+            }
+            if trail.over_since.is_none() && trail.cancelled.is_some_and(|at| at.elapsed() > CANCEL_AGAIN_AFTER) {
+                self.cancel(trail);
+            }
+        }
+    }
+
+    async fn stop(&self, trail: &mut Trail) -> Option<Ending> {
+        // After a restart, a cancelled job must not look like the site's doing.
+        let reason = self.signals.stop_reason().unwrap_or_default();
+        self.site.journal.commit(self.assignment.attempt, Change::Stopped(reason.into())).await;
+        let ending = self.hand_back(trail, Outcome::Cancelled, reason).await;
+        self.cancel(trail);
+        ending
+    }
+
+    async fn take_in(&self, poll: &Poll, trail: &mut Trail) -> Option<Ending> {
+        let seen = poll.find(self.assignment.attempt, trail.submitted.job.as_deref());
+        trail.submitted.job = trail.submitted.job.take().or_else(|| Some(seen?.job.clone()));
+        trail.accounting_was_asked |= trail.submitted.job.as_ref().is_none_or(|job| poll.looked_up.contains(job));
+        let Some(seen) = seen else { return self.conclude(trail).await };
+        match &seen.phase {
+            Phase::Running => {
+                self.saw_running(trail, seen);
+                None
+            }
+            Phase::Queued | Phase::Stuck(_) if trail.started_at.is_some() => {
+                // Its runner would find the claim taken, so the job is as good as lost.
+                self.cancel(trail);
+                let phase = Phase::Ended(End::Fault("the batch system put it back in its queue".into()));
+                trail.word = Some(Sighting { phase, started_at: trail.started_at, ..seen.clone() });
+                self.conclude(trail).await
+            }
+            Phase::Stuck(why) => {
+                self.hand_back(trail, Outcome::Refused, &format!("the batch system will never start it: {why}")).await
+            }
+            Phase::Queued => self.saw_queued(trail, poll).await,
+            Phase::Completing | Phase::Ended(_) => {
+                trail.word = Some(seen.clone());
+                let over_for = trail.over_since.get_or_insert_with(Instant::now).elapsed();
+                if seen.phase == Phase::Completing && over_for < LONGEST_COMPLETING {
                     None
+                } else {
+                    self.conclude(trail).await
                 }
-                Some((_, Phase::Queued | Phase::Stuck(_))) if trail.started_at.is_some() => {
-                    // Its runner would find the claim taken, so the job is as good as lost.
-                    self.cancel(trail);
-                    self.conclude(trail, Some(&End::Fault("the batch system put it back in its queue".into()))).await
-                }
-                Some((_, Phase::Stuck(reason))) => {
-                    self.hand_back(trail, Outcome::Refused, &format!("the batch system will never start it: {reason}"))
-                        .await
-                }
-                Some((_, Phase::Completing)) => None,
-                Some((_, Phase::Queued)) => self.saw_queued(trail).await,
-                Some((seen, Phase::Ended(end))) => {
-                    trail.word = Some(seen.clone());
-                    self.conclude(trail, Some(end)).await
-                }
-                None => self.conclude(trail, None).await,
-            };
-            match ending {
-                Some(ending) => return ending,
-                None if trail.over_since.is_none()
-                    && trail.cancelled.is_some_and(|at| at.elapsed() > CANCEL_AGAIN_AFTER) =>
-                {
-                    self.cancel(trail);
-                }
-                None => {}
             }
         }
     }
@@ -113,62 +137,96 @@ impl Attempt {
 
     fn cancel(&self, trail: &mut Trail) {
         trail.cancelled = Some(Instant::now());
-        trail.submitted.job.iter().for_each(|job| self.site.polls.cancel(job));
+        trail.submitted.job.iter().for_each(|job| self.cluster.polls.cancel(self.account, job));
     }
 
     fn saw_running(&self, trail: &mut Trail, seen: &Sighting) {
-        (trail.seen_running_at, trail.over_since) = (Some(now()), None);
+        (trail.seen_running_at, trail.over_since, trail.word) = (Some(now()), None, Some(seen.clone()));
         if trail.started_at.is_none() {
-            let start = *trail.started_at.insert(seen.started_at.unwrap_or_else(now));
+            let is_local = self.cluster.config.backend == crate::Backend::Local;
+            let start = seen.started_at.unwrap_or_else(|| if is_local { trail.submitted.at } else { now() });
+            trail.started_at = Some(start);
             self.site.journal.note(self.assignment.attempt, Change::Started(start));
+            self.audit(&Course { nodes: seen.nodes.clone(), started_at: Some(start), ..Course::default() });
             self.advance(AttemptState::Running, trail);
         }
     }
 
-    async fn saw_queued(&self, trail: &mut Trail) -> Option<Ending> {
+    async fn saw_queued(&self, trail: &mut Trail, poll: &Poll) -> Option<Ending> {
         trail.over_since = None;
-        if now().since(trail.submitted.at) < self.site.config.max_queue_wait() {
-            return None;
-        }
-        self.hand_back(trail, Outcome::Withdrawn, "it waited too long in the site's queue").await
+        let cause = if now().since(trail.submitted.at) >= self.cluster.config.max_queue_wait() {
+            "it waited too long in the site's queue".into()
+        } else if poll.surplus.contains(&self.assignment.attempt) {
+            "the site's own users came first, and its queue holds enough of the co-operative's jobs".into()
+        } else {
+            self.bar()?
+        };
+        self.hand_back(trail, Outcome::Withdrawn, &cause).await
     }
 
-    /// `None` if the job has started after all.
+    /// `None` if the job has started after all, or that cannot be told just now.
     async fn hand_back(&self, trail: &mut Trail, outcome: Outcome, cause: &str) -> Option<Ending> {
-        self.withdraw().await.then(|| {
+        // Under its own account, a job that runs could have removed its claim.
+        let is_believable = self.account.is_none() || trail.started_at.is_none();
+        (is_believable && self.place.withdraw().await.unwrap_or(false)).then(|| {
             self.cancel(trail);
-            Ending::unstarted(outcome, cause.into(), now())
+            Ending::unstarted(outcome, cause)
         })
     }
 
-    /// For a job that has ended, or with no `end` is missing. `None` while its status file may still turn up.
-    async fn conclude(&self, trail: &mut Trail, end: Option<&End>) -> Option<Ending> {
-        let waited = trail.over_since.get_or_insert_with(Instant::now).elapsed() >= self.site.config.spool_delay();
-        let remembered = trail.word.as_ref().and_then(|word| match &word.phase {
-            Phase::Ended(end) => Some(end),
+    /// For a job that has ended or is missing. `None` while more may still turn up.
+    async fn conclude(&self, trail: &mut Trail) -> Option<Ending> {
+        let over_for = trail.over_since.get_or_insert_with(Instant::now).elapsed();
+        let end = match trail.word.as_ref().map(|word| &word.phase) {
+            Some(Phase::Ended(end)) => Some(end),
             _ => None,
-        });
-        let (end, stop_asked) = (end.or(remembered), self.signals.stop.is_cancelled());
-        let mut traces = self.place.traces().await;
-        if traces.status.is_none() {
-            // A job that is missing from one reply may be back in the next, and its claim must then be free.
-            if (end.is_some() || waited) && self.withdraw().await {
-                traces = Traces { claimed_at: None, ..traces };
-            } else if !waited && end.is_none_or(|end| *end == End::Exited && !stop_asked) {
+        };
+        let traces = match self.gather(trail, end, over_for).await {
+            Ok(traces) => traces?,
+            Err(error) if over_for < LONGEST_SPOOL_FAULT => {
+                tracing::warn!(%error, "cannot read its folder, so nothing changes");
                 return None;
-            } else {
-                traces.claimed_at.get_or_insert(trail.submitted.at);
             }
-        }
+            Err(error) => Traces { claimed_at: trail.started_at, complaint: error.to_string(), ..Traces::default() },
+        };
+        let word = trail.word.as_ref();
         let evidence = Evidence {
             end,
             traces,
-            stop_asked,
-            started_at: trail.word.as_ref().and_then(|word| word.started_at).or(trail.started_at),
-            ended_at: trail.word.as_ref().and_then(|word| word.ended_at),
+            stop_reason: self.signals.stop_reason(),
+            shares_account_with_runner: self.account.is_some(),
+            started_at: word.and_then(|word| word.started_at).or(trail.started_at),
+            ended_at: word.and_then(|word| word.ended_at),
+            ran: word.filter(|word| word.phase != Phase::Running).and_then(|word| word.ran),
             seen_running_at: trail.seen_running_at,
             now: now(),
         };
         Some(evidence.judge(&self.spec.resources))
+    }
+
+    /// What the runner has left, once nothing more is to be waited for.
+    async fn gather(&self, trail: &Trail, end: Option<&End>, over_for: Duration) -> std::io::Result<Option<Traces>> {
+        let (config, stop_asked) = (&self.cluster.config, self.signals.stop.is_cancelled());
+        let (traces, waited) = (self.place.traces().await?, over_for >= config.spool_delay());
+        let speaks_for_itself = match &traces.status {
+            Some((Status::Ended { stopped: Some(Stop::Signal), .. }, _)) | None => stop_asked,
+            Some(_) => self.account.is_none(),
+        };
+        if let Some(job) = trail.submitted.job.as_ref().filter(|_| end.is_none() && !speaks_for_itself) {
+            self.cluster.polls.look_up(job, self.assignment.assigned_at.min(trail.submitted.at));
+            if !trail.accounting_was_asked && config.backend != crate::Backend::Local {
+                return Ok(None);
+            }
+        }
+        if traces.status.is_some() {
+            return Ok(Some(traces));
+        }
+        // A job that is missing from one reply may be back in the next, and its claim must then be free.
+        if (end.is_some() || waited || stop_asked) && self.place.withdraw().await? {
+            return Ok(Some(Traces { claimed_at: None, ..traces }));
+        }
+        let needs_status = end.is_none_or(|end| *end == End::Exited && !stop_asked);
+        Ok((waited || !needs_status)
+            .then(|| Traces { claimed_at: traces.claimed_at.or(Some(trail.submitted.at)), ..traces }))
     }
 }

@@ -1,6 +1,6 @@
 //! One attempt, from its assignment to its acknowledgement. After a restart it carries on from its journal record.
 
-mod ending;
+pub(crate) mod ending;
 mod following;
 mod reporting;
 mod submitting;
@@ -12,7 +12,6 @@ use gridcoop_model::{Assignment, AttemptState, JobSpec, Name, Outcome};
 use gridcoop_proto::{decode_spec, v1};
 use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::now;
-use gridcoop_service_kit::retry::is_transient;
 use gridcoop_service_kit::tokens::Statement;
 use prost::Message;
 use tonic::Status;
@@ -20,8 +19,11 @@ use tracing::Instrument;
 
 pub(crate) use self::ending::Ending;
 use crate::admission;
+use crate::audit::Course;
+use crate::cluster::Cluster;
 use crate::journal::{Change, Record};
 use crate::roster::Signals;
+use crate::seating::{Guest, Seat};
 use crate::site::Site;
 use crate::spool::Place;
 
@@ -30,47 +32,58 @@ struct Attempt {
     assign: v1::Assign,
     assignment: Assignment,
     spec: JobSpec,
-    place: Place,
+    guest: Guest,
     signals: Signals,
+}
+
+/// An attempt at its cluster.
+struct Seated<'a> {
+    attempt: &'a Attempt,
+    cluster: &'a Cluster,
+    account: Option<&'a str>,
+    place: Place,
+}
+
+impl std::ops::Deref for Seated<'_> {
+    type Target = Attempt;
+
+    fn deref(&self) -> &Attempt {
+        self.attempt
+    }
+}
+
+fn guest(assignment: &Assignment, spec: &JobSpec) -> Guest {
+    Guest { owner: assignment.owner.clone(), queue: assignment.queue.clone(), resources: spec.resources.clone() }
 }
 
 /// Takes an assignment or hands it back. It fails only if the link should be opened again, which repeats the message.
 pub(crate) async fn accept(site: &Arc<Site>, queue: &Name, assign: v1::Assign) -> Result<(), Status> {
-    let assignment: Assignment = site.verifier.statement(&assign.assignment).await.map_err(|status| {
-        if is_transient(&status) {
-            status
-        } else {
-            Status::permission_denied(format!("a job was sent, but {}", status.message()))
-        }
-    })?;
+    let assignment: Assignment = site.verifier.statement(&assign.assignment).await?;
     if assignment.queue != *queue || assignment.spec != hash(&assign.spec) {
         return Err(Status::permission_denied("a job was sent that is not the one that its assignment names"));
     }
-    let mut roster = site.roster();
-    if roster.holds(assignment.attempt) {
+    let (id, mut roster) = (assignment.attempt, site.roster());
+    if roster.get(id).is_some() {
         return Ok(());
     }
-    let spec =
-        decode_spec(&assign.spec).map_err(|error| (Outcome::Refused, format!("this BES cannot read it: {error}")));
-    let admitted = spec
-        .as_ref()
-        .map_err(Clone::clone)
-        .and_then(|spec| admission::check(&site.config, &roster.offer(queue), &assignment, spec, roster.loads(queue)));
-    let spec = spec.unwrap_or_default();
-    let signals = roster.add(assignment.attempt, queue, admitted.is_ok().then(|| spec.resources.footprint()));
-    drop(roster);
-
-    let record = Record {
-        assignment: assign.assignment.clone(),
-        spec: hex::encode(&assign.spec),
-        submitted: None,
-        started_at: None,
-        ending: admitted.err().map(|(outcome, message)| Ending::unstarted(outcome, message, now())),
-        report: None,
+    let (spec, flaw) = match decode_spec(&assign.spec) {
+        Ok(spec) => (spec.clone(), admission::flaw(&site.settings.config, &assignment, &spec).map(String::from)),
+        Err(error) => (JobSpec::default(), Some(format!("this BES cannot read it: {error}"))),
     };
-    let journalled = site.journal.commit(assignment.attempt, Change::Whole(record.clone().into()));
-    let place = site.spool.place(assignment.attempt);
-    Attempt { site: site.clone(), assign, assignment, spec, place, signals }.spawn(record, journalled);
+    let guest = guest(&assignment, &spec);
+    let admitted = flaw.map_or_else(|| roster.seating.admit(&guest, now()), |flaw| Err((Outcome::Refused, flaw)));
+    let signals = roster.add(id, assignment.job, guest.clone());
+    let mut record =
+        Record { assignment: assign.assignment.clone(), spec: hex::encode(&assign.spec), ..Record::default() };
+    match admitted {
+        Ok(()) => record.seat = roster.find_seat(id, now()),
+        Err((outcome, cause)) => {
+            record.ending = Some(Ending::unstarted(outcome, cause));
+            roster.end(id);
+        }
+    }
+    let journalled = site.journal.commit(id, Change::Whole(record.clone().into()));
+    Attempt { site: site.clone(), assign, assignment, spec, guest, signals }.spawn(record, journalled);
     Ok(())
 }
 
@@ -79,17 +92,21 @@ pub(crate) fn resume(site: &Arc<Site>, record: Record) -> Result<()> {
     let assignment = Assignment::reread(&record.assignment).context("the journal holds a damaged assignment")?;
     let assign = v1::Assign { assignment: record.assignment.clone(), spec: hex::decode(&record.spec)?.into() };
     let (id, spec) = (assignment.attempt, decode_spec(&assign.spec).unwrap_or_default());
-    let mut roster = site.roster();
-    let signals = roster.add(id, &assignment.queue, Some(spec.resources.footprint()));
+    let (guest, mut roster) = (guest(&assignment, &spec), site.roster());
+    let signals = roster.add(id, assignment.job, guest.clone());
+    record.seat.iter().for_each(|seat| roster.sit(id, seat));
+    record.stop_reason.iter().for_each(|reason| signals.ask_to_stop(reason));
     if let Some(submitted) = &record.submitted {
         let state = if record.started_at.is_some() { AttemptState::Running } else { AttemptState::Queued };
         roster.advance(id, state, submitted.job.as_deref(), record.started_at);
     }
+    if record.ending.is_some() {
+        roster.end(id);
+    }
     if let Some(report) = &record.report {
         roster.report(id, v1::Report::decode(&*hex::decode(report)?)?);
     }
-    let place = site.spool.place(id);
-    Attempt { site: site.clone(), assign, assignment, spec, place, signals }.spawn(record, async {});
+    Attempt { site: site.clone(), assign, assignment, spec, guest, signals }.spawn(record, async {});
     Ok(())
 }
 
@@ -103,41 +120,100 @@ impl Attempt {
         tokio::spawn(life.instrument(span));
     }
 
-    async fn live(self, record: Record) {
+    async fn live(self, mut record: Record) {
         let (site, id) = (&self.site, self.assignment.attempt);
+        if record.seat.is_none() && record.ending.is_none() {
+            match self.wait_for_seat().await {
+                Ok(seat) => record.seat = Some(seat),
+                Err(ending) => record.ending = Some(self.end(ending).await),
+            }
+        }
+        let seated = record.seat.as_ref().map(|Seat { cluster, account }| {
+            let (cluster, account) = (&**site.cluster(cluster), account.as_deref());
+            Seated { attempt: &self, cluster, account, place: cluster.place(id, account) }
+        });
         if record.report.is_none() {
             let ending = match record.ending.clone() {
                 Some(ending) => ending,
-                None => {
-                    let ending = self.run(record).await;
-                    // The batch system may have forgotten the job by the time that its outputs are stored.
-                    site.journal.note(id, Change::Ended(ending.clone()));
-                    ending
-                }
+                None => self.end(seated.as_ref().expect("it has a seat or an ending").run(&record).await).await,
             };
-            let report = self.report(ending).await;
+            let report = self.report(ending, seated.as_ref().map(|seated| &seated.place)).await;
             site.journal.commit(id, Change::Reported(hex::encode(report.encode_to_vec()))).await;
             site.roster().report(id, report);
         }
         self.signals.acknowledged.cancelled().await;
-        match self.place.clean().await {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                tracing::warn!(%error, "cannot clean its folder")
-            }
-            _ => {}
+        if let Some(seated) = &seated {
+            seated.clean().await;
         }
         site.journal.note(id, Change::Forgotten);
         site.roster().forget(id);
     }
 
-    async fn run(&self, record: Record) -> Ending {
-        let submitted = match record.submitted {
+    /// For when every account of the pool is lent, or every delegate that suits it is full.
+    async fn wait_for_seat(&self) -> Result<Seat, Ending> {
+        let (site, id) = (&self.site, self.assignment.attempt);
+        let seat = tokio::select! {
+            seat = site.until(|roster| roster.find_seat(id, now())) => seat,
+            () = self.signals.stop.cancelled() => return Err(self.stopped()),
+            why = site.until(|roster| roster.seating.bar(&site.settings.config.name, &self.guest, now())) => {
+                return Err(Ending::unstarted(Outcome::Withdrawn, why));
+            }
+            () = tokio::time::sleep(site.settings.config.max_queue_wait()) => {
+                return Err(Ending::unstarted(Outcome::Withdrawn, "the site had no cluster or account free for it"));
+            }
+        };
+        site.journal.commit(id, Change::Seated(seat.clone())).await;
+        Ok(seat)
+    }
+
+    fn stopped(&self) -> Ending {
+        Ending::unstarted(Outcome::Cancelled, self.signals.stop_reason().unwrap_or_default())
+    }
+
+    async fn end(&self, ending: Ending) -> Ending {
+        let (id, Ending { outcome, started_at, ended_at, batch_job, nodes, .. }) =
+            (self.assignment.attempt, ending.clone());
+        self.audit(&Course { batch_job, nodes, started_at, ended_at: Some(ended_at), outcome: Some(outcome) });
+        // The batch system may have forgotten the job by the time that its outputs are stored.
+        if self.signals.stop.is_cancelled() {
+            // Whoever stopped it may stop the BES next.
+            self.site.journal.commit(id, Change::Ended(ending.clone())).await;
+        } else {
+            self.site.journal.note(id, Change::Ended(ending.clone()));
+        }
+        self.site.roster().end(id);
+        ending
+    }
+
+    fn audit(&self, course: &Course) {
+        if let Err(error) = self.site.audit.note(self.assignment.attempt, course) {
+            tracing::error!(%error, "cannot add to the audit trail");
+        }
+    }
+}
+
+impl Seated<'_> {
+    async fn run(&self, record: &Record) -> Ending {
+        let submitted = match record.submitted.clone() {
             Some(submitted) => Ok(submitted),
             None => self.submit().await,
         };
         match submitted {
             Ok(submitted) => self.follow(submitted, record.started_at).await,
             Err(ending) => ending,
+        }
+    }
+
+    /// A pooled account must not pass to another user with this one's files in it.
+    async fn clean(&self) {
+        let mut backoff =
+            gridcoop_service_kit::retry::Backoff::new(self.cluster.config.poll(), self.cluster.config.max_queue_wait());
+        while let Err(error) = self.place.clean().await {
+            tracing::warn!(%error, "cannot clean its folder");
+            if self.account.is_none() {
+                return;
+            }
+            backoff.pause().await;
         }
     }
 }

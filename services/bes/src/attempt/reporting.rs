@@ -7,13 +7,14 @@ use gridcoop_service_kit::tokens::Statement;
 use gridcoop_staging::{Outputs, blocking};
 
 use super::{Attempt, Ending};
+use crate::spool::Place;
 
 impl Attempt {
-    pub(super) async fn report(&self, ending: Ending) -> v1::Report {
-        let Ending { mut outcome, exit_code, mut message, started_at, ended_at, batch_job } = ending;
+    pub(super) async fn report(&self, ending: Ending, place: Option<&Place>) -> v1::Report {
+        let Ending { mut outcome, exit_code, mut message, started_at, ended_at, batch_job, .. } = ending;
         let mut results = None;
-        if started_at.is_some() && outcome.result().is_some() {
-            match self.store_outputs().await {
+        if let Some(place) = place.filter(|_| started_at.is_some() && outcome.result().is_some()) {
+            match self.store_outputs(place).await {
                 Ok(outputs) => {
                     results = Some(outputs.results());
                     if outcome == Outcome::Succeeded {
@@ -25,13 +26,13 @@ impl Attempt {
             }
         }
         tracing::info!(%outcome, cause = message, batch_job, "ended");
-        let (attempt, bes) = (self.assignment.attempt, self.site.config.name.clone());
+        let (attempt, bes) = (self.assignment.attempt, self.site.settings.config.name.clone());
         let usage = UsageRecord { attempt, bes, outcome, started_at, ended_at, batch_job };
         v1::Report { usage_record: usage.sign(&self.site.key), exit_code, message, results }
     }
 
-    async fn store_outputs(&self) -> Result<Outputs, gridcoop_staging::Error> {
-        let (spec, folder, job) = (&self.spec, self.place.folder(), self.place.job());
+    async fn store_outputs(&self, place: &Place) -> Result<Outputs, gridcoop_staging::Error> {
+        let (spec, folder, job) = (&self.spec, place.folder.clone(), place.job());
         let logs = streams(spec.stdout.as_ref(), spec.stderr.as_ref());
         let named = spec.outputs.iter().map(|output| &output.path).chain(&spec.stdout).chain(&spec.stderr);
         let declared: Vec<JobPath> = named.cloned().collect();

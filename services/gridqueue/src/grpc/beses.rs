@@ -1,12 +1,12 @@
 //! BESes as `coop bes list` shows them.
 
-use gridcoop_model::{Bandwidth, Footprint, Name, Timestamp};
+use gridcoop_model::{Bandwidth, Footprint, Name, Owner, Timestamp};
 use gridcoop_proto::v1::list_beses_response::Bes;
 use gridcoop_proto::wire_duration;
 
 use crate::state::{State, Surroundings};
 
-pub(super) fn list(state: &State, around: &Surroundings, caller: &Name, now: Timestamp) -> Vec<Bes> {
+pub(super) fn list(state: &State, around: &Surroundings, caller: &Owner, now: Timestamp) -> Vec<Bes> {
     let mut rows = Vec::new();
     for (name, bes) in state.beses() {
         let known = || state.rules.queues.iter().filter_map(|queue| Some((&queue.name, bes.links.get(&queue.name)?)));

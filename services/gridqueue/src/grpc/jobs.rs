@@ -173,13 +173,16 @@ impl Gridqueue for Jobs {
 
     async fn list_beses(&self, request: Request<v1::ListBesesRequest>) -> Answer<v1::ListBesesResponse> {
         let (user, _) = from_user(request)?;
-        let beses = self.engine.inspect(move |state, around, now| beses::list(state, around, &user.name, now)).await?;
+        let beses =
+            self.engine.inspect(move |state, around, now| beses::list(state, around, &user.owner(), now)).await?;
         Ok(v1::ListBesesResponse { beses }.into())
     }
 
     async fn forget_bes(&self, request: Request<v1::ForgetBesRequest>) -> Answer<v1::ForgetBesResponse> {
-        Caller::of(&request)?.staff()?;
-        let name = request.into_inner().name.parse().map_err(invalid)?;
+        let (caller, name) = (Caller::of(&request)?, request.into_inner().name.parse().map_err(invalid)?);
+        if !caller.clone().bes().is_ok_and(|bes| bes.name == name) {
+            caller.staff()?;
+        }
         self.engine.ask(|reply| Event::ForgetBes(name, reply)).await?;
         Ok(v1::ForgetBesResponse {}.into())
     }

@@ -1,0 +1,152 @@
+//! One batch system under a BES, with its work folder and its isolation. A BES that delegates has several.
+
+use std::convert::Infallible;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use gridcoop_batch::{BatchSystem, Commands, Local, Pbs, Request, Sge, Slurm, Survey, Terms};
+use gridcoop_model::{AttemptId, JobSpec, Resources};
+use gridcoop_runner::spool::{Order, RUNNER_LOG, Sandbox};
+use tokio::sync::Semaphore;
+
+use crate::capacity::View;
+use crate::config::Settings;
+use crate::isolation::Isolator;
+use crate::poller::Polls;
+use crate::spool::{Place, Spool};
+use crate::{Backend, BesConfig};
+
+/// Enough to keep a controller busy, and too few to burden it.
+const SUBMISSIONS_AT_ONCE: usize = 4;
+const FOLDERS_KEPT: Duration = Duration::from_secs(24 * 3600);
+const TIDY_EVERY: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Cluster {
+    pub config: BesConfig,
+    pub batch: Box<dyn BatchSystem>,
+    pub spool: Spool,
+    pub isolator: Isolator,
+    pub polls: Polls,
+    pub submissions: Semaphore,
+    /// What comes before an attempt's folder on the runner's command line.
+    runner: Vec<String>,
+}
+
+/// `locks` is a folder for the local backend.
+pub(crate) fn batch_system(config: &BesConfig, commands: Commands, locks: &Path) -> Result<Box<dyn BatchSystem>> {
+    Ok(match config.backend {
+        Backend::Local => Box::new(Local::new(commands, config.max_cores, config.gpus.unwrap_or(0), locks)?),
+        Backend::Slurm => Box::new(Slurm::new(commands)),
+        Backend::Pbs => Box::new(Pbs::new(commands)),
+        Backend::Sge => Box::new(Sge::new(commands, config.sge.clone().unwrap_or_default())),
+        Backend::Cloud | Backend::Delegate => bail!("{} is not a batch system", config.backend),
+    })
+}
+
+/// Batch systems differ in the `PATH` that they give, so jobs get the BES's. The prologue may then change it.
+fn runner(config: &BesConfig, program: &Path) -> Result<Vec<String>> {
+    let path = config.env.get("PATH").cloned().or_else(|| std::env::var("PATH").ok()).unwrap_or_default();
+    let mut words = vec!["/usr/bin/env".into(), format!("PATH={path}")];
+    if let Some(prologue) = &config.prologue {
+        let script = format!("trap 'echo the prologue failed >&2' EXIT\nset -e\n{prologue}\nexec \"$@\"");
+        words.extend(["bash".into(), "-c".into(), script, "prologue".into()]);
+    }
+    words.extend([program.to_str().context("the program's path is not UTF-8")?.into(), "runner".into()]);
+    Ok(words)
+}
+
+impl Cluster {
+    /// `work` and `locks` are folders that no other process uses.
+    pub(crate) fn new(settings: &Settings, config: &BesConfig, work: &Path, locks: &Path) -> Result<Self> {
+        let accounts = config.accounts.iter().flat_map(|accounts| accounts.all()).cloned().collect();
+        let commands = Commands::new(&config.env, accounts);
+        let program = config.program.clone().map_or_else(std::env::current_exe, Ok)?;
+        Ok(Self {
+            spool: Spool::open(work, config.accounts.is_some())
+                .with_context(|| format!("cannot use {}", work.display()))?,
+            isolator: Isolator::new(settings, config, &commands, &program),
+            batch: batch_system(config, commands, locks)?,
+            polls: Polls::default(),
+            submissions: Semaphore::new(SUBMISSIONS_AT_ONCE),
+            runner: runner(config, &program)?,
+            config: config.clone(),
+        })
+    }
+
+    /// One call for each partition.
+    pub(crate) async fn survey(&self) -> Result<View, gridcoop_batch::Error> {
+        let mut view = View::default();
+        for terms in self.config.all_terms() {
+            if !view.surveys.contains_key(&terms.partition) {
+                view.surveys.insert(terms.partition.clone(), self.batch.survey(&terms).await?);
+            }
+        }
+        Ok(view)
+    }
+
+    pub(crate) fn place(&self, attempt: AttemptId, account: Option<&str>) -> Place {
+        self.spool.place(attempt, self.isolator.keeper(account))
+    }
+
+    pub(crate) fn order(&self, spec: JobSpec, grace: Duration) -> Order {
+        let gpus = spec.resources.footprint().gpus > 0;
+        Order {
+            executable: spec.executable,
+            arguments: spec.arguments,
+            environment: spec.environment,
+            directory: spec.directory,
+            stdin: spec.stdin,
+            stdout: spec.stdout,
+            stderr: spec.stderr,
+            time_limit: spec.resources.time_limit(),
+            grace,
+            memory_limit: spec.resources.memory.filter(|_| self.config.backend == Backend::Local),
+            sandbox: self.isolator.sandbox.clone().map(|sandbox| Sandbox { gpus, ..sandbox }),
+        }
+    }
+
+    pub(crate) fn request(&self, job: BatchJob, survey: &Survey, resources: &Resources, grace: Duration) -> Request {
+        let BatchJob { attempt, terms, run_as } = job;
+        let is_asked = |feature: &&String| feature.parse().is_ok_and(|name| resources.features.contains(&name));
+        let (time, place) = (resources.time_limit() + grace, self.spool.place(attempt, None));
+        let folder = place.folder.path();
+        Request {
+            attempt,
+            terms,
+            run_as,
+            resources: resources.clone(),
+            time: survey.max_time.map_or(time, |max| time.min(max)),
+            features: survey.features.iter().filter(is_asked).cloned().collect(),
+            command: self.runner.iter().cloned().chain([folder.to_string_lossy().into()]).collect(),
+            log: folder.join(RUNNER_LOG),
+        }
+    }
+
+    /// Removes the folders of attempts that are at least this old and no longer held.
+    pub(crate) async fn sweep(&self, age: Duration, is_held: impl Fn(AttemptId) -> bool) -> std::io::Result<()> {
+        let mut outcome = Ok(());
+        for (attempt, account) in self.spool.older_than(age).await? {
+            if !is_held(attempt) {
+                outcome = outcome.and(self.place(attempt, account.as_deref()).remove().await);
+            }
+        }
+        outcome
+    }
+
+    pub(crate) async fn tidy(&self, is_held: impl Fn(AttemptId) -> bool) -> Infallible {
+        loop {
+            if let Err(error) = self.sweep(FOLDERS_KEPT, &is_held).await {
+                tracing::warn!(%error, "cannot remove an old attempt's folder");
+            }
+            tokio::time::sleep(TIDY_EVERY).await;
+        }
+    }
+}
+
+/// Whose batch job it is to be, and on what terms.
+pub(crate) struct BatchJob {
+    pub attempt: AttemptId,
+    pub terms: Terms,
+    pub run_as: Option<String>,
+}

@@ -1,0 +1,73 @@
+//! One BES of a site's file, with every path absolute.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gridcoop_model::Name;
+use gridcoop_service_kit::config::read_toml;
+
+use super::{BesConfig, SiteFile};
+
+#[derive(Clone)]
+pub struct Settings {
+    pub(crate) file: PathBuf,
+    pub(crate) url: String,
+    pub(crate) ca: PathBuf,
+    pub(crate) proxy: Option<String>,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) cache_dir: PathBuf,
+    pub(crate) config: BesConfig,
+}
+
+impl Settings {
+    /// Without a name, the file must hold one BES.
+    pub fn load(file: &Path, name: Option<&Name>) -> Result<Self> {
+        let site = read_toml(file)?;
+        Self::choose(site, &std::path::absolute(file)?, name).with_context(|| file.display().to_string())
+    }
+
+    fn choose(site: SiteFile, file: &Path, name: Option<&Name>) -> Result<Self> {
+        let names = site.bes.iter().map(|bes| bes.name.as_str()).collect::<Vec<_>>().join(", ");
+        let mut tables = (0..).zip(site.bes).filter(|(_, bes)| name.is_none_or(|name| *name == bes.name));
+        let (position, mut config) = match (tables.next(), tables.next(), name) {
+            (Some(only), None, _) => only,
+            (None, _, None) => bail!("there is no [[bes]] table"),
+            (None, _, Some(name)) => bail!("no [[bes]] table is named {name}; they are {names}"),
+            (Some(_), Some(_), None) => {
+                bail!("there are several [[bes]] tables; name one of {names} (to serve it, as bes-NAME)")
+            }
+            (Some(_), Some(_), Some(name)) => bail!("two [[bes]] tables are named {name}; rename one"),
+        };
+        ensure!(
+            !site.url.is_empty() && !site.ca.as_os_str().is_empty(),
+            "it does not start with the co-operative's url and ca; \"coop bes join\" writes them, and makes the BES's key"
+        );
+        config.validate()?;
+        config.order.get_or_insert(position);
+        config.anchor(file);
+        let own = file.with_file_name(format!("bes-{}", config.name));
+        let work = config.work_dir.clone().unwrap_or_else(|| own.join("work"));
+        for delegate in &mut config.delegate {
+            delegate.work_dir.get_or_insert_with(|| work.join(format!("delegate-{}", delegate.name)));
+        }
+        config.work_dir = Some(work);
+        Ok(Self {
+            file: file.into(),
+            url: site.url,
+            ca: file.with_file_name(site.ca),
+            proxy: site.proxy,
+            state_dir: config.state_dir.clone().unwrap_or_else(|| own.join("state")),
+            cache_dir: config.cache_dir.clone().unwrap_or_else(|| own.join("cache")),
+            config,
+        })
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.config.name
+    }
+
+    /// For one of `config.clusters()`.
+    pub(crate) fn work_dir(cluster: &BesConfig) -> &Path {
+        cluster.work_dir.as_deref().expect("loading sets it")
+    }
+}

@@ -1,0 +1,183 @@
+//! Which of the BES's clusters takes an attempt, under which Unix account, and what the BES as a whole can offer.
+
+use std::collections::BTreeMap;
+
+use gridcoop_model::{BesOffer, BesSnapshot, Footprint, Name, Outcome, Owner, Resources, Timestamp};
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use crate::admission::{self, Load};
+use crate::capacity::{self, View};
+use crate::controls::Controls;
+use crate::isolation::Leases;
+use crate::{Backend, BesConfig};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    pub cluster: Name,
+    pub account: Option<String>,
+}
+
+/// What seating needs to know of an attempt.
+#[derive(Debug, Clone)]
+pub(crate) struct Guest {
+    pub owner: Owner,
+    pub queue: Name,
+    pub resources: Resources,
+}
+
+/// By queue.
+#[derive(Default)]
+struct Loads(BTreeMap<Name, Load>);
+
+impl Loads {
+    fn all(&self) -> Load {
+        self.0.values().copied().fold(Load::default(), Load::plus)
+    }
+
+    fn with(&self, queue: &Name) -> (Load, Load) {
+        (self.all(), self.0.get(queue).copied().unwrap_or_default())
+    }
+
+    fn change(&mut self, guest: &Guest, change: fn(Load, Load) -> Load) {
+        let load = self.0.entry(guest.queue.clone()).or_default();
+        *load = change(*load, Load::of(guest.resources.footprint()));
+    }
+}
+
+struct Table {
+    config: BesConfig,
+    view: View,
+    loads: Loads,
+    leases: Leases,
+}
+
+pub(crate) struct Seating {
+    config: BesConfig,
+    pub controls: Controls,
+    zone: TimeZone,
+    tables: Vec<Table>,
+    /// Also of attempts that have no seat yet.
+    loads: Loads,
+}
+
+impl Seating {
+    /// One view for each of `config.clusters()`.
+    pub(crate) fn new(config: BesConfig, views: Vec<View>, controls: Controls, zone: TimeZone) -> Self {
+        let table = |(config, view): (&BesConfig, View)| Table {
+            leases: Leases::new(config.accounts.clone().unwrap_or_default()),
+            config: config.clone(),
+            view,
+            loads: Loads::default(),
+        };
+        let tables = config.clusters().iter().zip(views).map(table).collect();
+        Self { config, controls, zone, tables, loads: Loads::default() }
+    }
+
+    fn table(&mut self, cluster: &Name) -> &mut Table {
+        self.tables.iter_mut().find(|table| table.config.name == *cluster).expect("the journal was checked")
+    }
+
+    pub(crate) fn view(&mut self, cluster: &Name) -> &mut View {
+        &mut self.table(cluster).view
+    }
+
+    pub(crate) fn jobs_at(&mut self, cluster: &Name) -> u32 {
+        self.table(cluster).loads.all().jobs
+    }
+
+    pub(crate) fn offer(&self, queue: &Name) -> BesOffer {
+        let mut offers: Vec<_> =
+            self.tables.iter().map(|table| capacity::offer(&table.config, &table.view, queue)).collect();
+        let delegates = self.config.backend == Backend::Delegate;
+        let mut offer = if delegates { capacity::joint_offer(&self.config, queue, &offers) } else { offers.remove(0) };
+        offer.denied.users.extend(self.controls.banned.users.iter().cloned());
+        offer.denied.institutions.extend(self.controls.banned.institutions.iter().cloned());
+        offer
+    }
+
+    /// When jobs must have left a cluster, and why.
+    fn closing(&self, table: &Table, now: Timestamp) -> Option<(Timestamp, String)> {
+        [&self.config, &table.config]
+            .into_iter()
+            .filter_map(|it| capacity::closing(it, &self.controls, now, &self.zone))
+            .min()
+    }
+
+    fn standing(&self, table: &Table, queue: &Name, now: Timestamp) -> BesSnapshot {
+        capacity::with_closing(capacity::snapshot(&table.config, &table.view, queue), self.closing(table, now), now)
+    }
+
+    pub(crate) fn snapshot(&self, queue: &Name, now: Timestamp) -> BesSnapshot {
+        let each = self.tables.iter().map(|table| (self.standing(table, queue, now), table.loads.all().footprint));
+        capacity::joint_snapshot(&each.collect::<Vec<_>>())
+    }
+
+    /// Why a job that started now would be in the way of a cluster, or of the BES itself, if it would.
+    pub(crate) fn bar(&self, cluster: &Name, guest: &Guest, now: Timestamp) -> Option<String> {
+        let own = self.tables.iter().find(|table| table.config.name == *cluster).map(|table| self.closing(table, now));
+        let (at, why) = own.unwrap_or_else(|| capacity::closing(&self.config, &self.controls, now, &self.zone))?;
+        (at < now + guest.resources.time_limit()).then(|| format!("it could not end in time: {why}"))
+    }
+
+    fn suited<'a>(&'a self, guest: &'a Guest) -> impl Iterator<Item = Result<(&'a Table, BesOffer), String>> {
+        self.tables.iter().map(|table| {
+            let offer = capacity::offer(&table.config, &table.view, &guest.queue);
+            admission::misfit(&offer, &guest.owner, &guest.resources).map_or(Ok((table, offer)), Err)
+        })
+    }
+
+    /// `Refused` for a job that this BES will never run, and `Withdrawn` for one that it cannot take now.
+    pub(crate) fn admit(&self, guest: &Guest, now: Timestamp) -> Result<(), (Outcome, String)> {
+        let offer = self.offer(&guest.queue);
+        if self.controls.banned.include(&guest.owner) || offer.nodes.is_empty() {
+            // A refusal would outlast the cause.
+            return Err((Outcome::Withdrawn, "the site takes no such jobs for now".into()));
+        }
+        let (suited, misfits): (Vec<_>, Vec<_>) = self.suited(guest).partition(Result::is_ok);
+        let lacking = misfits.into_iter().find_map(Result::err).filter(|_| suited.is_empty());
+        if let Some(cause) = admission::misfit(&offer, &guest.owner, &guest.resources).or(lacking) {
+            return Err((Outcome::Refused, cause));
+        }
+        if !admission::has_room(&offer, guest.resources.footprint(), self.loads.with(&guest.queue)) {
+            return Err((Outcome::Withdrawn, "the site's caps leave no room for it now".into()));
+        }
+        self.bar(&self.config.name, guest, now).map_or(Ok(()), |why| Err((Outcome::Withdrawn, why)))
+    }
+
+    /// The first cluster where it would start at once, or else the one with the shortest wait.
+    pub(crate) fn choose(&self, guest: &Guest, now: Timestamp) -> Option<Seat> {
+        let need = guest.resources.footprint();
+        let seats = self.suited(guest).flatten().filter_map(|(table, offer)| {
+            let (name, standing) = (&table.config.name, self.standing(table, &guest.queue, now));
+            let is_open = standing.closed.is_none() && self.bar(name, guest, now).is_none();
+            (is_open && admission::has_room(&offer, need, table.loads.with(&guest.queue))).then_some(())?;
+            let account =
+                if table.config.accounts.is_some() { Some(table.leases.choose(&guest.owner.user)?) } else { None };
+            let free: Footprint = standing.usable.minus(table.loads.all().footprint);
+            let wait = (!need.fits_in(free)).then_some(standing.expected_wait);
+            Some((wait, Seat { cluster: name.clone(), account }))
+        });
+        seats.min_by_key(|(wait, _)| *wait).map(|(_, seat)| seat)
+    }
+
+    pub(crate) fn enter(&mut self, guest: &Guest) {
+        self.loads.change(guest, Load::plus);
+    }
+
+    pub(crate) fn sit(&mut self, guest: &Guest, seat: &Seat) {
+        let table = self.table(&seat.cluster);
+        table.loads.change(guest, Load::plus);
+        seat.account.iter().for_each(|account| table.leases.take(account, &guest.owner.user));
+    }
+
+    /// Frees its room. Its account stays taken until its files are gone.
+    pub(crate) fn leave(&mut self, guest: &Guest, seat: Option<&Seat>) {
+        self.loads.change(guest, Load::minus);
+        seat.iter().for_each(|seat| self.table(&seat.cluster).loads.change(guest, Load::minus));
+    }
+
+    pub(crate) fn release(&mut self, seat: &Seat) {
+        seat.account.iter().for_each(|account| self.table(&seat.cluster).leases.release(account));
+    }
+}
