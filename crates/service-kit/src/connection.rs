@@ -9,6 +9,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status};
 
+use crate::proxy::Proxy;
 use crate::telemetry;
 
 /// A peer that answers no ping for this long is taken to be gone, which ends every call to it.
@@ -23,6 +24,16 @@ pub type Connection = InterceptedService<Channel, Credentials>;
 
 /// Connects at the first call, and again whenever the connection has dropped. Trusts only the authority in `ca_pem`.
 pub fn channel(url: &str, ca_pem: &str) -> Result<Channel> {
+    Ok(endpoint(url, ca_pem)?.connect_lazy())
+}
+
+/// The same, through an HTTP proxy if one is named. TLS still ends at `url`, so the proxy can read nothing.
+pub fn channel_via(url: &str, ca_pem: &str, proxy: Option<&str>) -> Result<Channel> {
+    let Some(proxy) = proxy.map(str::parse::<Proxy>).transpose()? else { return channel(url, ca_pem) };
+    Ok(endpoint(url, ca_pem)?.connect_with_connector_lazy(tower::service_fn(move |to| proxy.clone().tunnel(to))))
+}
+
+fn endpoint(url: &str, ca_pem: &str) -> Result<Endpoint> {
     ensure!(url.starts_with("https://"), "{url:?} is not an address that starts with https://");
     let endpoint = Endpoint::from_shared(url.to_owned()).with_context(|| format!("{url:?} is not an address"))?;
     let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca_pem)).timeout(PING_EVERY);
@@ -32,14 +43,7 @@ pub fn channel(url: &str, ca_pem: &str) -> Result<Channel> {
         .connect_timeout(PING_EVERY)
         .http2_keep_alive_interval(PING_EVERY)
         .keep_alive_timeout(PING_TIMEOUT)
-        .initial_connection_window_size(CONNECTION_WINDOW)
-        .connect_lazy())
-}
-
-/// The same, through an HTTP proxy if one is named.
-pub fn channel_via(url: &str, ca_pem: &str, proxy: Option<&str>) -> Result<Channel> {
-    ensure!(proxy.is_none(), "not written yet");
-    channel(url, ca_pem)
+        .initial_connection_window_size(CONNECTION_WINDOW))
 }
 
 /// Sends what `token` gives, and the current trace, with every call.
