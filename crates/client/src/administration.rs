@@ -33,8 +33,16 @@ impl Client {
 
     /// Gives the one-time secret with which a BES joins.
     pub async fn invite_bes(&self, name: &Name, institution: &Name) -> Result<String, Error> {
+        Ok(self.invite_bes_with_expiry(name, institution).await?.invitation)
+    }
+
+    pub async fn invite_bes_with_expiry(
+        &self,
+        name: &Name,
+        institution: &Name,
+    ) -> Result<v1::InviteBesResponse, Error> {
         let request = v1::InviteBesRequest { name: name.to_string(), institution: institution.to_string() };
-        Ok(self.call(request, rpc!(identity.invite_bes)).await?.invitation)
+        self.call(request, rpc!(identity.invite_bes)).await
     }
 
     pub async fn beses(&self) -> Result<Vec<v1::list_beses_response::Bes>, Error> {

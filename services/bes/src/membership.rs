@@ -1,17 +1,20 @@
 //! The BES's key, and the name that the co-operative knows it by.
 
-use std::fs::DirBuilder;
+use std::error::Error;
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use gridcoop_model::Name;
+use anyhow::{Context, Result, bail, ensure};
+use gridcoop_model::{Digest, Name};
 use gridcoop_proto::v1::JoinBesRequest;
 use gridcoop_proto::v1::identity_client::IdentityClient;
 use gridcoop_service_kit::config::{SIGNING_KEY, read_toml};
+use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::keys::SigningKey;
 use gridcoop_service_kit::{connection, files};
 use serde::{Deserialize, Serialize};
+use tonic::{Code, Status};
 
 use crate::BesConfig;
 
@@ -22,24 +25,87 @@ const MEMBERSHIP: &str = "membership.toml";
 struct Membership {
     name: Name,
     institution: Name,
+    /// The hash of the invitation that was spent on the present key.
+    invitation: Option<Digest>,
+    /// The hash of the certificate of the co-operative's authority.
+    authority: Option<Digest>,
 }
 
 /// Makes a key in `state_dir` and spends the invitation on it. It may be repeated after any failure.
 pub async fn join(url: &str, ca_pem: &str, invitation: &str, state_dir: &Path) -> Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(state_dir)
-        .with_context(|| format!("cannot make {}", state_dir.display()))?;
-    let key = SigningKey::load_or_create(&state_dir.join(SIGNING_KEY))?;
-    let request = JoinBesRequest { invitation: invitation.trim().into(), public_key: key.public_key().to_vec().into() };
-    let joined = IdentityClient::new(connection::channel(url, ca_pem)?)
-        .join_bes(request)
-        .await
-        .map_err(|status| anyhow!("cannot join the co-operative at {url}: {}", status.message()))?
-        .into_inner();
-    let membership = Membership { name: joined.name.parse()?, institution: joined.institution.parse()? };
-    files::write_private(&state_dir.join(MEMBERSHIP), toml::to_string(&membership)?)
+    join_via(url, ca_pem, None, invitation, state_dir).await
+}
+
+/// Each invitation gets a new key, and the old one stays in place until identity has accepted that.
+pub(crate) async fn join_via(
+    url: &str,
+    ca_pem: &str,
+    proxy: Option<&str>,
+    secret: &str,
+    state_dir: &Path,
+) -> Result<()> {
+    let mut identity = IdentityClient::new(connection::channel_via(url, ca_pem, proxy)?);
+    make_private_folder(state_dir)?;
+    let (secret, invitation) = (secret.trim(), hash(secret.trim()));
+    // It outlives a lost reply, since identity accepts a spent invitation again only with the same key.
+    let (present, offered) = (state_dir.join(SIGNING_KEY), state_dir.join(format!("offered-{invitation}.pem")));
+    let is_repeat = read(state_dir)?.is_some_and(|known| known.invitation == Some(invitation));
+    let file = if is_repeat { &present } else { &offered };
+    let public_key = SigningKey::load_or_create(file)?.public_key().to_vec().into();
+    let joined = match identity.join_bes(JoinBesRequest { invitation: secret.into(), public_key }).await {
+        Ok(joined) => joined.into_inner(),
+        Err(status) => {
+            if status.code() == Code::PermissionDenied {
+                fs::remove_file(&offered).ok();
+            }
+            bail!("cannot join the co-operative at {url}: {}", explain(&status));
+        }
+    };
+    let membership = Membership {
+        name: joined.name.parse()?,
+        institution: joined.institution.parse()?,
+        invitation: Some(invitation),
+        authority: Some(authority(ca_pem)),
+    };
+    files::write_private(&present, files::read_text(file)?)?;
+    files::write_private(&state_dir.join(MEMBERSHIP), toml::to_string(&membership)?)?;
+    fs::remove_file(&offered).ok();
+    Ok(())
+}
+
+/// A status that has a source was made on this side, and its innermost cause says the most.
+fn explain(status: &Status) -> String {
+    match std::iter::successors(status.source(), |&cause| cause.source()).last() {
+        Some(cause) => format!("{cause}; check the address and the proxy (--proxy), and run the same command again"),
+        None => status.message().into(),
+    }
+}
+
+fn authority(ca_pem: &str) -> Digest {
+    hash(ca_pem.split_whitespace().collect::<String>())
+}
+
+fn read(state_dir: &Path) -> Result<Option<Membership>> {
+    has_joined(state_dir).then(|| read_toml(&state_dir.join(MEMBERSHIP))).transpose()
+}
+
+pub(crate) fn make_private_folder(folder: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.with_context(|| format!("cannot make {}", folder.display()))
+}
+
+/// Refuses a folder in which joining would replace the key of another BES.
+pub(crate) fn ensure_free_for(state_dir: &Path, name: &Name, ca_pem: &str) -> Result<()> {
+    let Some(known) = read(state_dir)? else { return Ok(()) };
+    let is_foreign = known.authority.is_some_and(|known| known != authority(ca_pem));
+    ensure!(
+        known.name == *name && !is_foreign,
+        "{} holds the key of {}{}; give this BES a folder of its own with --state-dir",
+        state_dir.display(),
+        known.name,
+        if is_foreign { " in another co-operative" } else { "" }
+    );
+    Ok(())
 }
 
 pub fn has_joined(state_dir: &Path) -> bool {
@@ -54,7 +120,7 @@ pub(crate) fn key(state_dir: &Path, config: &BesConfig) -> Result<SigningKey> {
         "the BES {} has not joined a co-operative: {folder} has no key; set state_dir to the folder that it joined with",
         config.name
     );
-    let Membership { name, institution } = read_toml(&state_dir.join(MEMBERSHIP))?;
+    let Membership { name, institution, .. } = read_toml(&state_dir.join(MEMBERSHIP))?;
     ensure!(
         name == config.name && institution == config.institution,
         "{folder} holds the key of {name} at {institution}, not of {} at {}; correct the [[bes]] table",
