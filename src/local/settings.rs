@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use gridcoop_bes::{BesConfig, Isolation};
 use gridcoop_model::{Name, Prices, Queue};
-use gridcoop_service_kit::config::{GridqueueConfig, rank_queues};
+use gridcoop_service_kit::config::{GridqueueConfig, place, rank_queues};
 use gridcoop_service_kit::files::read_text;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
@@ -46,17 +46,14 @@ impl Settings {
 
     /// The result no longer depends on where `file` lies.
     fn parse(text: &str, file: &Path) -> Result<Self> {
-        let place =
-            |offset| format!("{}:{}", file.display(), 1 + text.bytes().take(offset).filter(|b| *b == b'\n').count());
-        let mut settings: Self = toml::from_str(text).map_err(|error| {
-            let place = error.span().map_or_else(|| file.display().to_string(), |span| place(span.start));
-            anyhow!("{place}: {}", error.to_string().trim_end())
-        })?;
+        let unreadable =
+            |error: toml::de::Error| anyhow!("{}: {}", place(file, text, error.span()), error.to_string().trim_end());
+        let mut settings: Self = toml::from_str(text).map_err(unreadable)?;
         rank_queues(&mut settings.queues).with_context(|| file.display().to_string())?;
 
         let (absolute, mut names) = (std::path::absolute(file)?, BTreeSet::new());
         for table in &mut settings.bes {
-            let (place, bes) = (place(table.span().start), table.get_mut());
+            let (place, bes) = (place(file, text, Some(table.span())), table.get_mut());
             ensure!(names.insert(bes.name.clone()), "{place}: two [[bes]] tables are named {}; rename one", bes.name);
             for cluster in bes.clusters_mut().iter_mut().filter(|cluster| cluster.isolation == Isolation::None) {
                 cluster.users.get_or_insert_with(|| [administrator()].into());

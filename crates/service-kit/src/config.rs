@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gridcoop_model::{Name, Period, Prices, Queue};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -117,10 +117,16 @@ impl Default for GridqueueConfig {
     }
 }
 
-/// Reads a TOML file. An error names the file, the line and the key.
+/// Reads a TOML file. An error names the file and the line, which it does not quote, as it may hold a password.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    toml::from_str(&text).with_context(|| path.display().to_string())
+    toml::from_str(&text).map_err(|error| anyhow!("{}: {}", place(path, &text, error.span()), error.message()))
+}
+
+/// `FILE:LINE`.
+pub fn place(file: &Path, text: &str, span: Option<std::ops::Range<usize>>) -> String {
+    let line = |span: std::ops::Range<usize>| 1 + text.bytes().take(span.start).filter(|byte| *byte == b'\n').count();
+    span.map_or_else(|| file.display().to_string(), |span| format!("{}:{}", file.display(), line(span)))
 }
 
 /// Puts queues in rank order, and refuses a set in which that order is unclear.

@@ -33,14 +33,20 @@ pub(crate) struct Cluster {
     runner: Vec<String>,
 }
 
-/// `locks` is a folder for the local backend.
-pub(crate) fn batch_system(config: &BesConfig, commands: Commands, locks: &Path) -> Result<Box<dyn BatchSystem>> {
-    Ok(match config.backend {
-        Backend::Local => Box::new(Local::new(commands, config.max_cores, config.gpus.unwrap_or(0), locks)?),
+/// `locks` is a folder for the local backend. With no table yet, it has the defaults.
+pub(crate) fn batch_system(
+    backend: Backend,
+    table: Option<&BesConfig>,
+    commands: Commands,
+    locks: &Path,
+) -> Result<Box<dyn BatchSystem>> {
+    let (cores, gpus, sge) = table.map(|table| (table.max_cores, table.gpus, table.sge.clone())).unwrap_or_default();
+    Ok(match backend {
+        Backend::Local => Box::new(Local::new(commands, cores, gpus.unwrap_or(0), locks)?),
         Backend::Slurm => Box::new(Slurm::new(commands)),
         Backend::Pbs => Box::new(Pbs::new(commands)),
-        Backend::Sge => Box::new(Sge::new(commands, config.sge.clone().unwrap_or_default())),
-        Backend::Cloud | Backend::Delegate => bail!("{} is not a batch system", config.backend),
+        Backend::Sge => Box::new(Sge::new(commands, sge.unwrap_or_default())),
+        Backend::Cloud | Backend::Delegate => bail!("{backend} is not a batch system; write its table yourself"),
     })
 }
 
@@ -66,7 +72,7 @@ impl Cluster {
             spool: Spool::open(work, config.accounts.is_some())
                 .with_context(|| format!("cannot use {}", work.display()))?,
             isolator: Isolator::new(settings, config, &commands, &program),
-            batch: batch_system(config, commands, locks)?,
+            batch: batch_system(config.backend, Some(config), commands, locks)?,
             polls: Polls::default(),
             submissions: Semaphore::new(SUBMISSIONS_AT_ONCE),
             runner: runner(config, &program)?,
