@@ -158,8 +158,7 @@ impl Job {
 
     /// Puts the line or option that set a requirement in front of the co-operative's "asks for …".
     pub(super) fn blame(&self, requirement: &str, message: &str) -> Refused {
-        match self.askers.get(requirement) {
-            _ if !message.starts_with("asks ") => self.refuse(message),
+        match self.askers.get(requirement).filter(|_| message.starts_with("asks ")) {
             Some(asker) => Refused(format!("{asker} {message}")),
             None => self.refuse(format_args!("the job {message}")),
         }

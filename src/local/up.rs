@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use gridcoop_client::Home;
 use gridcoop_service_kit::files::read_text;
 
@@ -30,17 +30,19 @@ pub(crate) struct Options {
 
 pub(super) async fn run(options: Options, json: bool) -> Result<()> {
     let settings = options.config.as_deref().map(Settings::load).transpose().map_err(refused)?;
+    if settings.as_ref().is_some_and(|settings| settings.beses().next().is_none()) {
+        eprintln!("The file has no [[bes]] table, so no job can run until a BES joins; see \"coop bes invite\".");
+    }
     let folder = Folder::create(options.folder.dir.as_deref())?;
     let lock = match launch::claim(&folder).await? {
         Claim::Ours(lock) => lock,
         Claim::Running(answer) => {
             let same_port = options.port.is_none_or(|port| port == 0 || answer.url.ends_with(&format!(":{port}")));
             let same_settings = settings.is_none_or(|new| new.to_toml().ok() == read_text(&folder.settings()).ok());
-            if !(same_port && same_settings) {
-                eprintln!(
-                    "It is already running, with another configuration or port; to change that, \"coop down\" first."
-                );
-            }
+            ensure!(
+                same_port && same_settings,
+                "it is already running, with another configuration or port; to change that, \"coop down\" first"
+            );
             return announce(&folder, &answer, json).await;
         }
     };

@@ -1,23 +1,49 @@
 //! What every backend must do alike.
 
-use crate::harness::{Coop, assert_has, bill, eventually, hold_until, is_alive, local_bes};
+mod restarts;
 
-/// One test for each backend runs every case, because a cluster takes long to start.
-pub(crate) fn conforms(table: &str) {
-    let coop = Coop::up(&format!("{table}[gridqueue]\ngrace = '1s'"));
+use crate::harness::{Coop, assert_has, eventually, hold_until, is_alive, local_bes};
+
+/// Has the site's own user run a shell script on all eight cores, and returns once it runs.
+pub(crate) type Occupy<'a> = &'a dyn Fn(&str);
+
+/// `table` is of a BES named hill, with eight cores and no isolation. One test runs every case, as clusters start slowly.
+pub(crate) fn conforms(table: &str, occupy: Option<Occupy>) {
+    let mut coop = Coop::stopped();
+    let table = restarts::with_traps(table, &coop);
+    coop.start(Some(&format!("{table}[gridqueue]\ngrace = '1s'")));
     std::thread::scope(|cases| {
         cases.spawn(|| files_go_in_and_come_out(&coop));
         cases.spawn(|| failures_are_named(&coop));
         cases.spawn(|| hostile_words_stay_text(&coop));
         cases.spawn(|| the_time_limit_holds(&coop));
         cases.spawn(|| cancelling_ends_every_process(&coop));
+        cases.spawn(|| coop.stdout(&["bes", "doctor"]));
     });
-    a_job_outlives_its_bes(&coop);
+    cancelling_before_the_start_costs_nothing(&coop, occupy);
+    restarts::at_each_step(&coop, occupy);
 }
 
 #[test]
 fn this_machine_conforms() {
-    conforms(&local_bes("hill", "north", 8));
+    conforms(&local_bes("hill", "north", 8), None);
+}
+
+/// This machine has no queue of its own, so there the job waits in the gridqueue.
+fn cancelling_before_the_start_costs_nothing(coop: &Coop, occupy: Option<Occupy>) {
+    let hold = hold_until(coop, "free");
+    match occupy {
+        Some(occupy) => occupy(&hold),
+        None => drop(coop.await_state(&coop.submit(&["--cores", "8", "--", "sh", "-c", &hold]), "running")),
+    }
+    let job = coop.submit(&["--", "touch", &format!("{}/started", coop.cwd.display())]);
+    coop.await_state(&job, if occupy.is_some() { "queued" } else { "waiting" });
+    coop.stdout(&["cancel", &job]);
+    assert!(coop.await_state(&job, "cancelled")["started_at"].is_null());
+    coop.write("free", "");
+    coop.stdout(&["run", "--cores", "8", "--", "true"]);
+    assert!(!coop.cwd.join("started").exists());
+    assert_eq!(coop.json(&["ledger", "usage", "--job", &job]), serde_json::json!([]));
 }
 
 fn files_go_in_and_come_out(coop: &Coop) {
@@ -60,14 +86,4 @@ fn cancelling_ends_every_process(coop: &Coop) {
     coop.stdout(&["cancel", &job]);
     coop.await_state(&job, "cancelled");
     assert!(!is_alive(escaped));
-}
-
-fn a_job_outlives_its_bes(coop: &Coop) {
-    let job = coop.submit(&["--", "sh", "-c", &format!("echo begun; {}; echo done", hold_until(coop, "go"))]);
-    eventually("the job has begun", || coop.stdout(&["logs", &job]) == "begun\n");
-    coop.kill("bes-hill");
-    coop.write("go", "");
-    assert_eq!(coop.await_state(&job, "succeeded")["attempts"], 1);
-    assert_eq!(coop.stdout(&["logs", &job]), "begun\ndone\n");
-    assert_eq!(bill(coop, 8).len(), 8);
 }

@@ -3,10 +3,12 @@
 mod cli;
 mod conformance;
 mod harness;
+mod isolation;
 mod joining;
 mod lifecycle;
 mod pbs;
 mod queues;
 mod services;
 mod sge;
+mod site;
 mod slurm;

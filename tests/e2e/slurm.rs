@@ -105,5 +105,11 @@ fn a_job_that_the_site_cancels_runs_again_and_the_site_pays() {
 #[test]
 fn slurm_conforms() {
     let Some(hill) = Slurm::up("hill", 8) else { return };
-    crate::conformance::conforms(&hill.bes("north"));
+    crate::conformance::conforms(
+        &hill.bes("north"),
+        Some(&|script| {
+            hill.run("sbatch", &["-c8", "-o/dev/null", "-Jown", "--wrap", script]).ok();
+            eventually("the site's own job runs", || !hill.run("squeue", &["-h", "-tR", "-nown"]).ok().is_empty());
+        }),
+    );
 }

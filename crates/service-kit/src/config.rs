@@ -59,7 +59,7 @@ pub struct Address {
 pub struct IdentityConfig {
     /// Holds `SERVICE.pub` for each service: its public signing key, in hexadecimal.
     pub public_keys: PathBuf,
-    /// Added at the first start, as staff.
+    /// Added at the first start, as staff. Her institution follows this file.
     pub administrator: Administrator,
     #[serde(default = "IdentityConfig::default_token_lifetime")]
     pub token_lifetime: Period,

@@ -91,6 +91,11 @@ impl Database {
         parsed(&row, "institution")
     }
 
+    pub(crate) async fn move_user(&self, user: &Name, institution: &Name) -> Result<()> {
+        let update = query("UPDATE users SET institution = $2 WHERE name = $1").bind(user.as_str());
+        update.bind(institution.as_str()).execute(&self.0).await.map(drop)
+    }
+
     pub(crate) async fn invite(&self, bes: &Name, by: &Name, secret: &str, expires_at: Timestamp) -> Result<()> {
         let sql = "INSERT INTO invitations (secret_hash, bes, invited_by, expires_at)
                    VALUES ($1, $2, $3, to_timestamp($4::bigint))";
@@ -101,14 +106,15 @@ impl Database {
     pub(crate) async fn join(&self, secret: &str, key: &PublicKey) -> Result<Joining> {
         let (secret_hash, key_id) = (hashing::hash(secret).0, keys::key_id(key).0);
         let mut transaction = self.0.begin().await?;
-        let sql = "SELECT bes, institution, spent_on, expires_at <= now() AS expired
+        let sql = "SELECT bes, institution, spent_on, expires_at <= now() AS expired,
+                          EXISTS (SELECT FROM keys WHERE id = spent_on AND retired_at IS NULL) AS in_use
                    FROM invitations JOIN beses ON name = bes WHERE secret_hash = $1 FOR UPDATE OF invitations";
         let Some(row) = query(sql).bind(secret_hash).fetch_optional(&mut *transaction).await? else {
             return Ok(Joining::NoSuchInvitation);
         };
         let bes = bes(&row)?;
         match row.try_get::<Option<[u8; 32]>, _>("spent_on")? {
-            Some(spent_on) if spent_on == key_id => return Ok(Joining::Joined(bes)),
+            Some(spent_on) if spent_on == key_id && row.try_get("in_use")? => return Ok(Joining::Joined(bes)),
             Some(_) => return Ok(Joining::Spent),
             None if row.try_get("expired")? => return Ok(Joining::Expired),
             None => {}

@@ -30,15 +30,15 @@ pub(crate) async fn record_service_keys(process: &Process, database: &Database) 
 }
 
 pub(crate) async fn add_administrator(who: &Administrator, database: &Database, passwords: &Passwords) -> Result<()> {
-    if database.account(&who.name).await?.is_some() {
-        return Ok(());
-    }
     accounts::check_institution(&who.institution).context("identity.administrator.institution")?;
+    database.add_institution(&who.institution).await?;
+    if database.account(&who.name).await?.is_some() {
+        return Ok(database.move_user(&who.name, &who.institution).await?);
+    }
     let text = files::read_text(&who.password_file)?;
     let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
     let hash = passwords.hash(password.into()).await;
     let hash = hash.map_err(|status| anyhow!("{}: {}", who.password_file.display(), status.message()))?;
-    database.add_institution(&who.institution).await?;
     database.add_user(&accounts::user(who.name.clone(), who.institution.clone(), true), &hash).await?;
     Ok(())
 }

@@ -30,6 +30,16 @@ pub(crate) fn binary() -> &'static Path {
     &LINK
 }
 
+/// A copy of the binary that every account may run, in a folder that every account may enter.
+pub(crate) fn public_copy() -> (tempfile::TempDir, PathBuf) {
+    let open = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    let folder = tempfile::Builder::new().prefix("coop-public-").permissions(open).tempdir_in("/tmp").unwrap();
+    let program = folder.path().join("coop");
+    // Another thread's fork would inherit a descriptor open for writing, and make the copy busy.
+    Run::of(Command::new("install").arg(binary()).arg(&program), "").ok();
+    (folder, program)
+}
+
 /// How a command ended.
 #[derive(Debug)]
 pub(crate) struct Run {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub(crate) use self::books::{bill, column, rows};
-pub(crate) use self::command::{Run, User, binary};
+pub(crate) use self::command::{Run, User, binary, public_copy};
 pub(crate) use self::coop::{Coop, local_bes};
 pub(crate) use self::slurm::Slurm;
 

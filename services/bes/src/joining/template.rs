@@ -190,6 +190,7 @@ mod tests {
         let lines: Vec<&str> =
             text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line)).collect();
         let site: toml::Table = lines.join("\n").parse().unwrap();
+        site.clone().try_into::<crate::SiteFile>().unwrap();
         let bes = &site["bes"][0];
         assert!(CONTROLS.iter().chain(&BATCH_CONTROLS).all(|(key, ..)| bes.get(key).is_some()));
         assert_eq!(bes["accounts"]["map"]["ada"].as_str(), Some("alovelace"));
