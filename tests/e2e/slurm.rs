@@ -1,105 +1,27 @@
 //! What only real Slurm clusters can show.
 
-use std::fs;
+mod backend;
+mod busy;
+mod faults;
+mod sizes;
+mod two_clusters;
 
-use nix::sys::signal::Signal;
+use crate::harness::{Coop, Slurm, eventually_some, rows};
 
-use crate::harness::{Coop, Slurm, assert_has, bill, column, corpus, eventually, hold_until, rows};
-
-#[test]
-fn public_job_files_run_unchanged_on_two_clusters() {
-    let Some(corpus) = corpus() else { return };
-    let Some(hill) = Slurm::up("hill", 2) else { return };
-    let Some(lake) = Slurm::up("lake", 2) else { return };
-    let coop = Coop::up(&(hill.bes("north") + &lake.bes("south")));
-    let submit = |bes: &str, name: &str| {
-        let files = fs::read_dir(corpus.join("jsdl")).unwrap().flatten().map(|file| file.path());
-        let file = files.filter(|file| file.to_string_lossy().ends_with(&format!("--{name}.jsdl"))).min().unwrap();
-        coop.submit(&["--bes", bes, file.to_str().unwrap()])
-    };
-    let names = ["helloworld", "date_with_redirect", "non-zero-exit-code", "ls-single-job"];
-
-    for (bes, [hello, date, failing, ls]) in ["hill", "lake"].map(|bes| (bes, names.map(|name| submit(bes, name)))) {
-        coop.stdout(&["wait", &hello, &date, &ls]);
-        assert_eq!(coop.stdout(&["logs", &hello]), "hello world\n");
-        assert_eq!(coop.stdout(&["logs", &ls]), "");
-        assert_eq!(coop.status(&ls)["name"], "ls");
-        coop.stdout(&["fetch", &date, bes]);
-        assert_has(&coop.read(&format!("{bes}/myout")), &jiff::Timestamp::now().to_string()[..4]);
-        assert_eq!(coop.read(&format!("{bes}/myerr")), "");
-        assert_eq!(coop.await_state(&failing, "failed")["exit_code"], 1);
+/// Waits until the jobs have succeeded and the ledger has heard of them all.
+#[track_caller]
+fn assert_each_is_charged_once(coop: &Coop, jobs: &[String]) {
+    for job in jobs {
+        coop.await_state(job, "succeeded");
     }
-    assert_eq!((hill.completed().len(), lake.completed().len()), (4, 4));
-}
-
-#[test]
-fn jobs_spill_over_to_the_second_cluster_and_the_bill_is_slurms_time_at_the_queues_price() {
-    let Some(hill) = Slurm::up("hill", 4) else { return };
-    let Some(lake) = Slurm::up("lake", 8) else { return };
-    let coop = Coop::up(&(hill.bes("north") + &lake.bes("south")));
-    let script = format!("{}; sleep 2", hold_until(&coop, "go"));
-    let jobs = [("high", "4"), ("high", "2"), ("regular", "2"), ("low", "4")]
-        .map(|(queue, cores)| coop.submit(&["--queue", queue, "--cores", cores, "--", "sh", "-c", &script]));
-    assert_eq!(
-        jobs.each_ref().map(|job| coop.await_state(job, "running")["bes"].clone()),
-        ["hill", "lake", "lake", "lake"]
-    );
-    coop.write("go", "");
-
-    let (usage, mut debt) = (bill(&coop, 4), 0);
-    let slurms: Vec<String> = [&hill, &lake].iter().flat_map(|cluster| cluster.completed()).collect();
-    let field = |line: &str, key: &str| line.split(' ').find_map(|word| word.strip_prefix(key)).unwrap().to_owned();
-    let at = |line: &str, key| field(line, key).parse::<jiff::civil::DateTime>().unwrap();
-    let core_seconds = |line: &String| {
-        at(line, "EndTime=").duration_since(at(line, "StartTime=")).as_secs_f64()
-            * field(line, "ProcCnt=").parse::<f64>().unwrap()
-    };
-    let billed: f64 = usage.iter().map(|row| row["core_seconds"].as_f64().unwrap()).sum();
-    // Slurm keeps whole seconds, so each of the twelve cores may differ by one.
-    let shortfall = slurms.iter().map(core_seconds).sum::<f64>() - billed;
-    assert!(shortfall.abs() <= 12.0 && billed >= 24.0, "{usage:#?} {slurms:#?}");
-    for row in &usage {
-        let factor =
-            [("high", 2.0), ("regular", 1.0), ("low", 0.5)].iter().find(|(queue, _)| row["queue"] == *queue).unwrap().1;
-        let amount = row["amount_micros"].as_i64().unwrap();
-        assert_eq!(amount, (24_000.0 * factor * row["core_seconds"].as_f64().unwrap() / 3600.0).round() as i64);
-        debt += if row["provider"] == "south" { amount } else { 0 };
-    }
-    assert_eq!(Vec::from_iter(column(&usage, "payer")), ["north"]);
-    let balance = rows(&coop, &["ledger", "balance"]);
-    let owed = |name: &str| balance.iter().find(|row| row["account"] == name).unwrap()["amount_micros"].as_i64();
-    assert_eq!((owed("north"), owed("south")), (Some(-debt), Some(debt)));
-    assert_eq!(balance.iter().map(|row| row["amount_micros"].as_i64().unwrap()).sum::<i64>(), 0);
-}
-
-#[test]
-fn a_timed_out_sbatch_does_not_start_the_job_twice() {
-    let Some(hill) = Slurm::up_with("hill", 2, &[("EXTRA", "MessageTimeout=2")]) else { return };
-    let coop = Coop::up(&format!("{}poll = '1s'", hill.bes("north").replace("poll = '200ms'\n", "")));
-    let script = format!("echo started >>'{}/starts'", coop.cwd.display());
-
-    hill.signal_controller(Signal::SIGSTOP);
-    let job = coop.submit(&["--", "sh", "-c", &script]);
-    eventually("sbatch has timed out", || coop.log("bes-hill").contains("looking for its tag"));
-    hill.signal_controller(Signal::SIGCONT);
-
-    coop.await_state(&job, "succeeded");
-    eventually("Slurm's queue is empty", || hill.run("squeue", &["-h"]).ok().is_empty());
-    assert_eq!(coop.read("starts"), "started\n");
-    assert_eq!(bill(&coop, 1).len(), 1);
-}
-
-#[test]
-fn a_job_that_the_site_cancels_runs_again_and_the_site_pays() {
-    let Some(hill) = Slurm::up("hill", 2) else { return };
-    let coop = Coop::up(&hill.bes("north"));
-    let job = coop.submit(&["--", "sh", "-c", &format!("echo up; {}", hold_until(&coop, "go"))]);
-    eventually("the job has begun", || coop.stdout(&["logs", &job]) == "up\n");
-    hill.run("scancel", &["--partition=batch"]).ok();
-    eventually("it has a second attempt", || coop.status(&job)["attempts"] == 2);
-    coop.write("go", "");
-    coop.await_state(&job, "succeeded");
-    assert_eq!(Vec::from_iter(column(&bill(&coop, 2), "ruling")), ["accepted", "site_fault"]);
+    let charges = eventually_some("every job is charged", || {
+        let usage = rows(coop, &["ledger", "usage"]);
+        let accepted = usage.iter().filter(|row| row["ruling"] == "accepted");
+        let charged: Vec<_> = accepted.map(|row| row["job"].as_u64()).collect();
+        let count = |job: &String| charged.iter().filter(|charged| **charged == job.parse().ok()).count();
+        Some(Vec::from_iter(jobs.iter().map(count))).filter(|charges| !charges.contains(&0))
+    });
+    assert_eq!(charges, vec![1; jobs.len()]);
 }
 
 #[test]

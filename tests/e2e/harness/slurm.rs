@@ -1,4 +1,4 @@
-//! A real Slurm cluster of one node, from `scripts/slurm-site`.
+//! A real Slurm cluster, from `scripts/slurm-site`.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -10,15 +10,21 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use super::ports::Port;
-use super::{Run, repository, skip};
+use super::{Run, eventually, eventually_some, repository, skip};
 
 const CANNOT_RUN_HERE: i32 = 77;
+
+fn ports_in_a_row(count: u16) -> Option<Vec<Port>> {
+    let first = Port::any().unwrap();
+    let numbers = first.number.checked_add(1)?..first.number.checked_add(count)?;
+    [Some(first)].into_iter().chain(numbers.map(|number| Port::reserve(number).ok())).collect()
+}
 
 /// It is stopped when dropped, so make it before the co-operative that uses it.
 pub(crate) struct Slurm {
     name: String,
     folder: TempDir,
-    _ports: [Port; 2],
+    _ports: Vec<Port>,
 }
 
 impl Slurm {
@@ -28,13 +34,14 @@ impl Slurm {
         Self::up_with(name, cpus, &[])
     }
 
-    /// With the script's variables, `GPUS` and `EXTRA`.
+    /// With the script's variables, `NODES`, `GPUS` and `EXTRA`.
     #[track_caller]
     pub(crate) fn up_with(name: &str, cpus: u32, variables: &[(&str, &str)]) -> Option<Self> {
         // Munge refuses a socket in a folder that not everyone may enter.
         let folder =
             tempfile::Builder::new().prefix("slurm-").permissions(Permissions::from_mode(0o755)).tempdir_in("/tmp");
-        let ports = [(); 2].map(|()| Port::any().unwrap());
+        let nodes = variables.iter().find(|(key, _)| *key == "NODES").map_or(1, |(_, count)| count.parse().unwrap());
+        let ports = eventually_some("there are free ports in a row", || ports_in_a_row(1 + nodes));
         let numbers = [cpus, ports[0].number.into(), ports[1].number.into()].map(|number| number.to_string());
         let slurm = Self { name: name.to_owned(), folder: folder.unwrap(), _ports: ports };
         let run = Run::of(slurm.script("up").arg(name).args(numbers).envs(variables.iter().copied()), "");
@@ -78,6 +85,27 @@ impl Slurm {
     pub(crate) fn signal_controller(&self, signal: Signal) {
         let pid = std::fs::read_to_string(self.folder.path().join("slurmctld.pid")).unwrap();
         kill(Pid::from_raw(pid.trim().parse().unwrap()), signal).unwrap();
+    }
+
+    /// Slurm notices after its `SlurmdTimeout`.
+    #[track_caller]
+    pub(crate) fn kill_node(&self, node: &str) {
+        Run::of(self.script("kill-node").arg(node), "").ok();
+    }
+
+    /// Takes a whole node for one of the site's own users, and gives the job's number once it runs.
+    #[track_caller]
+    pub(crate) fn occupy(&self) -> String {
+        let options = ["--parsable", "--exclusive", "--time=30", "--output=/dev/null", "--wrap=exec sleep 1800"];
+        let job = self.run("sbatch", &options).ok().trim().to_owned();
+        eventually("the site's own job runs", || self.run("squeue", &["-h", "-j", &job, "-o%T"]).ok() == "RUNNING\n");
+        job
+    }
+
+    /// How many jobs wait in Slurm's queue.
+    #[track_caller]
+    pub(crate) fn pending(&self) -> usize {
+        self.run("squeue", &["-h", "-tPENDING", "-o%A"]).ok().lines().count()
     }
 
     /// Slurm's own record: one line for each job that has ended.
