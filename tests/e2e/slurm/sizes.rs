@@ -69,6 +69,6 @@ fn a_job_with_too_few_nodes_for_the_partition_does_not_wait_for_ever() {
     let coop = Coop::up(&hill.bes("north"));
     let job = coop.submit(&["--", "true"]);
     coop.await_state(&job, "failed");
-    assert_has(&coop.stdout(&["status", &job]), "PartitionNodeLimit (a job in batch has at least 2 nodes)");
+    assert_has(&coop.stdout(&["status", &job]), "(a job in batch has at least 2 nodes)");
     eventually("it has left Slurm's queue", || hill.pending() == 0);
 }

@@ -74,6 +74,10 @@ impl Slurm {
     }
 }
 
+fn now() -> Timestamp {
+    Timestamp::from_seconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64)
+}
+
 #[async_trait]
 impl BatchSystem for Slurm {
     async fn partitions(&self) -> Result<Vec<String>, Error> {
@@ -120,16 +124,15 @@ impl BatchSystem for Slurm {
             squeue.arg(clusters::option(&Vec::from_iter(asked).join(",")));
         }
         let listing = run(&mut squeue, "").await?.succeeded()?;
-        Ok(queue::read(&listing, &Names::new(known, home), &self.learnt().limits))
+        Ok(queue::read(&listing, &Names::new(known, home), &self.learnt().limits, now()))
     }
 
     async fn look_up(&self, jobs: &[String], since: Timestamp) -> Vec<Sighting> {
-        let now = Timestamp::from_seconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
         let mut found = Vec::new();
         for (cluster, numbers) in clusters::grouped(jobs) {
             for numbers in numbers.chunks(LOOKED_UP_AT_ONCE) {
                 let mut sacct = self.query("sacct");
-                sacct.args(accounting::options(numbers, self.commands.accounts(), now.since(since)));
+                sacct.args(accounting::options(numbers, self.commands.accounts(), now().since(since)));
                 // Many clusters keep no accounts, and fail each time.
                 let Ok(reply) = run(sacct.args(cluster.map(clusters::option)), "").await else { break };
                 found.extend(accounting::read(&reply.stdout, cluster));

@@ -1,29 +1,46 @@
 //! Reads `squeue`.
 
+use std::time::Duration;
+
+use gridcoop_model::Timestamp;
+
 use super::clusters::Names;
 use super::nodes::NodeLimits;
 use super::states;
 use crate::{Phase, Sighting, attempt_of};
 
 /// With no widths, so nothing is cut short. The reason comes last, because it may be free text.
-pub(super) const FORMAT: &str = "--Format=Name:|,JobID:|,Cluster:|,Partition:|,NumNodes:|,State:|,StartTime:|,EndTime:|,TimeUsed:|,NodeList:|,Reason:|";
+pub(super) const FORMAT: &str = "--Format=Name:|,JobID:|,Cluster:|,Partition:|,SubmitTime:|,NumNodes:|,State:|,\
+                                 StartTime:|,EndTime:|,TimeUsed:|,NodeList:|,Reason:|";
 
 /// Parts of the reasons for waiting that the job's own size causes.
-const FOR_EVER: [&str; 7] =
-    ["PartitionTimeLimit", "PartitionConfig", "BadConstraints", "PerJob", "PerNode", "MaxMemPerLimit", "QOSMin"];
+const FOR_EVER: [&str; 6] = ["PartitionTimeLimit", "BadConstraints", "PerJob", "PerNode", "MaxMemPerLimit", "QOSMin"];
+/// `PartitionConfig` may be a first guess, which the scheduler's next pass corrects.
+const SETTLED_AFTER: Duration = Duration::from_secs(300);
 
-pub(super) fn read(listing: &str, names: &Names, limits: &NodeLimits) -> Vec<Sighting> {
-    listing.lines().filter_map(|line| sighting(line, names, limits)).collect()
+pub(super) fn read(listing: &str, names: &Names, limits: &NodeLimits, now: Timestamp) -> Vec<Sighting> {
+    listing.lines().filter_map(|line| sighting(line, names, limits, now)).collect()
 }
 
-fn sighting(line: &str, names: &Names, limits: &NodeLimits) -> Option<Sighting> {
+fn sighting(line: &str, names: &Names, limits: &NodeLimits, now: Timestamp) -> Option<Sighting> {
     let fields: Vec<&str> = line.split('|').map(str::trim).collect();
-    let [name, number, cluster, partition, count, state, start, end, used, nodes, reason, ..] = fields[..] else {
+    let [name, number, cluster, partition, submitted, count, state, start, end, used, nodes, reason, ..] = fields[..]
+    else {
         return None;
     };
     let phase = match (states::end(state), state) {
         (Some(end), _) => Phase::Ended(end),
-        (_, "PENDING") => obstacle(reason, partition, count, limits).map_or(Phase::Queued, Phase::Stuck),
+        (_, "PENDING") => {
+            let is_settled = states::instant(submitted).is_some_and(|at| now.since(at) > SETTLED_AFTER);
+            let obstacle = match reason {
+                // Slurm gives these reasons also while nodes are down.
+                "PartitionNodeLimit" | "PartitionConfig" => broken_node_limit(partition, count, limits)
+                    .map(|limit| format!("{reason} ({limit})"))
+                    .or_else(|| (reason == "PartitionConfig" && is_settled).then(|| reason.into())),
+                _ => FOR_EVER.iter().any(|part| reason.contains(part)).then(|| reason.into()),
+            };
+            obstacle.map_or(Phase::Queued, Phase::Stuck)
+        }
         (_, "COMPLETING" | "STAGE_OUT") => Phase::Completing,
         _ if state == "CONFIGURING" || nodes.is_empty() => Phase::Queued,
         _ => Phase::Running,
@@ -42,31 +59,26 @@ fn sighting(line: &str, names: &Names, limits: &NodeLimits) -> Option<Sighting> 
     })
 }
 
-/// Why a pending job will never start, if so.
-fn obstacle(reason: &str, partition: &str, count: &str, limits: &NodeLimits) -> Option<String> {
-    if reason != "PartitionNodeLimit" {
-        return FOR_EVER.iter().any(|part| reason.contains(part)).then(|| reason.into());
-    }
-    // Slurm gives this reason also while nodes are down.
+fn broken_node_limit(partition: &str, count: &str, limits: &NodeLimits) -> Option<String> {
     let (count, allowed): (u32, _) = (count.split('-').next()?.parse().ok()?, limits.get(partition)?);
     let (side, limit) = if count < *allowed.start() { ("least", allowed.start()) } else { ("most", allowed.end()) };
-    (!allowed.contains(&count)).then(|| format!("{reason} (a job in {partition} has at {side} {limit} nodes)"))
+    (!allowed.contains(&count)).then(|| format!("a job in {partition} has at {side} {limit} nodes"))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use gridcoop_model::Timestamp;
-
     use super::*;
     use crate::End;
 
     /// `rest` begins at the number of nodes.
     fn seen(rest: &str) -> Sighting {
-        let others = "Welcome\nmine|1|hill|wide|1|RUNNING|1|2|0:01|n1|None|";
-        let listing = format!("{others}\ncoop-00000000-0000-0000-0000-000000000001|7|hill|wide|{rest}|\n");
-        read(&listing, &Names::default(), &[("wide".into(), 2..=4)].into()).remove(0)
+        seen_at(1, rest)
+    }
+
+    fn seen_at(now: i64, rest: &str) -> Sighting {
+        let others = "Welcome\nmine|1|hill|wide|1|1|RUNNING|1|2|0:01|n1|None|";
+        let listing = format!("{others}\ncoop-00000000-0000-0000-0000-000000000001|7|hill|wide|1|{rest}|\n");
+        read(&listing, &Names::default(), &[("wide".into(), 2..=4)].into(), Timestamp::from_seconds(now)).remove(0)
     }
 
     #[test]
@@ -104,5 +116,11 @@ mod tests {
     fn a_job_within_the_partitions_node_limits_waits_for_nodes_that_are_down() {
         let phase = |count| seen(&format!("{count}|PENDING|N/A|N/A|0:00||PartitionNodeLimit")).phase;
         assert_eq!([1, 2, 4, 5].map(|count| phase(count) == Phase::Queued), [false, true, true, false]);
+    }
+
+    #[test]
+    fn slurms_first_guess_at_a_reason_counts_only_once_it_has_lasted() {
+        let phases = [2, 1000].map(|now| seen_at(now, "2|PENDING|N/A|N/A|0:00||PartitionConfig").phase);
+        assert_eq!(phases, [Phase::Queued, Phase::Stuck("PartitionConfig".into())]);
     }
 }

@@ -46,7 +46,7 @@ impl Site {
 }
 
 fn two_clusters(sbatch: &str) -> Site {
-    let row = |cluster| format!("echo '{TAG}|17|{cluster}|batch|1|RUNNING|1|9|0:01|n1|None|';");
+    let row = |cluster| format!("echo '{TAG}|17|{cluster}|batch|1|1|RUNNING|1|9|0:01|n1|None|';");
     Site::with(&[
         ("sbatch", sbatch),
         ("squeue", &(row("hill") + &row("lake"))),
@@ -96,7 +96,7 @@ async fn a_failed_poll_is_no_empty_queue_and_missing_accounting_is_no_result() {
 #[tokio::test]
 async fn accounting_is_asked_for_allocations_since_their_submission() {
     let site = two_clusters("");
-    let two_days_ago = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 - 172_800;
+    let two_days_ago = now().seconds() - 172_800;
     site.slurm().look_up(&["17".into()], Timestamp::from_seconds(two_days_ago)).await;
     let call = site.calls("sacct").remove(0);
     let window: u32 = call.split(' ').find_map(|word| word.strip_prefix("--starttime=now-")).unwrap().parse().unwrap();
