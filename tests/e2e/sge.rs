@@ -26,9 +26,10 @@ fn threads_memory_gpus_features_and_hosts_are_granted_in_the_sites_own_terms() {
     let run = |options: &str, script: &str| {
         coop.stdout(&[&["run"], &options.split(' ').collect::<Vec<_>>()[..], &["--", "sh", "-c", script]].concat())
     };
+    // Alone, because a round robin leaves out a host that is full.
+    assert_eq!(run("--cores 2 --nodes 2", "cut -d' ' -f1,2 $PE_HOSTFILE | sort"), "n1 1\nn2 1\n");
     std::thread::scope(|cases| {
         cases.spawn(|| assert_eq!(run("--cores 3", "echo $NSLOTS $NHOSTS $PE"), "3 1 smp\n"));
-        cases.spawn(|| assert_eq!(run("--cores 2 --nodes 2", "cut -d' ' -f1,2 $PE_HOSTFILE | sort"), "n1 1\nn2 1\n"));
         cases.spawn(|| assert_eq!(run("--feature ib", "uname -n"), "n2\n"));
         // In KiB: the job's 1 GiB and the extra one, however many slots share them.
         cases.spawn(|| assert_eq!(run("--cores 2 --memory 1G", "ulimit -v"), "2097152\n"));

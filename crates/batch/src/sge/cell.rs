@@ -30,7 +30,7 @@ pub(super) struct Complex {
     /// `INT`, `MEMORY`, `BOOL`, `RSMAP` and so on.
     pub kind: String,
     pub per: Per,
-    has_default: bool,
+    pub has_default: bool,
 }
 
 impl Complex {
@@ -160,12 +160,8 @@ fn complex(line: &str, is_stocked: impl Fn(&str) -> bool) -> Option<Complex> {
     Some(Complex { name: name.into(), kind: kind.into(), per, has_default: amount(default).is_some_and(|it| it > 0.0) })
 }
 
-/// A limit on address space breaks programs that map much, so it is set only where it is the site's one measure, or
-/// where its default would bind instead.
-fn memory(mut counted: Vec<Complex>, all: &[Complex]) -> Vec<Complex> {
-    if counted.iter().any(|it| !it.limits_address_space()) {
-        counted.retain(|it| !it.limits_address_space() || it.has_default);
-    }
+/// Each consumable is asked for, because its default would bind otherwise. With none, a host with enough free is chosen.
+fn memory(counted: Vec<Complex>, all: &[Complex]) -> Vec<Complex> {
     if counted.is_empty() { all.iter().filter(|it| it.name == "mem_free").cloned().collect() } else { counted }
 }
 
