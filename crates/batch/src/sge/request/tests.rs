@@ -1,4 +1,3 @@
-
 use std::time::Duration;
 
 use gridcoop_model::Cores;
