@@ -51,7 +51,7 @@ impl Cluster {
         let folder = tempfile::Builder::new().prefix("pbs-").tempdir_in("/tmp").unwrap();
         let mut python = Command::new("python3");
         python.arg("-B").arg(repository("tests/pbs-stand-in/server.py")).arg(folder.path());
-        python.args([&cores.to_string(), if history == History::On { "on" } else { "off" }]);
+        python.arg(cores.to_string()).arg(if history == History::On { "on" } else { "off" });
         let Ok(mut process) = python.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn() else {
             return skip("python3 is not installed");
         };
