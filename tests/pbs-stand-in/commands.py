@@ -50,7 +50,7 @@ def describe(job: Job, wide: bool) -> str:
 
 
 def qstat(cluster: Cluster, arguments: list[str], _script: str) -> Reply:
-    pairs, ids = getopt.getopt(arguments, "BQfwxu:")
+    pairs, ids = getopt.getopt(arguments, "BEQfwxu:")
     options = dict(pairs)
     wide, past = "-w" in options, "-x" in options
     if "-f" not in options or ("-u" in options and not wide):
@@ -73,6 +73,8 @@ def qstat(cluster: Cluster, arguments: list[str], _script: str) -> Reply:
             code, complaint = 35, f"{complaint}qstat: {name} Job has finished, {hint}\n"
         else:
             records.append(describe(cluster.jobs[name], wide))
+    if "-E" in options and records:
+        code, complaint = 0, ""
     return code, "".join(records), complaint
 
 

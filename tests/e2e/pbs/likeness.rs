@@ -111,8 +111,10 @@ fn the_stand_ins_jobs_look_like_real_ones() {
     pbs.job("deleted-running-text", &full, "F");
     pbs.same("qdel-finished", &format!("qdel {done}"));
     pbs.same("finished-without-x-text", &format!("qstat -f {done}"));
-    let several = pbs.ask("several-one-unknown-x-text", &format!("qstat -x -f {fill} 9999.pbshost {done}"), "");
-    assert_eq!(several.matches("Job Id: ").count(), 2);
+    for (name, options) in [("several-one-unknown-x-text", "-x"), ("several-unknown-middle-E-json", "-x -E")] {
+        let several = pbs.ask(name, &format!("qstat {options} -f {fill} 9999.pbshost {done}"), "");
+        assert_eq!(several.matches("Job Id: ").count(), 2);
+    }
     pbs.same("qdel-several-one-unknown", &format!("qdel {fill} 9999.pbshost {never}"));
 }
 

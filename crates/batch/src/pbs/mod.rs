@@ -49,7 +49,7 @@ pub struct Pbs {
     dialect: OnceCell<Dialect>,
     /// Whether the server keeps finished jobs, as of the last survey.
     history: AtomicBool,
-    /// Whether `qstat` gives full records of chosen users' jobs. It is believed until it answers otherwise.
+    /// Whether `qstat` is new enough to give full records of chosen users' jobs. It is, until it answers otherwise.
     selects: AtomicBool,
 }
 
@@ -114,8 +114,10 @@ impl BatchSystem for Pbs {
         if self.dialect().await != Ok(Dialect::Pro) || !self.history.load(Relaxed) {
             return found;
         }
+        // Without `-E`, qstat connects once for each job.
+        let options: &[&str] = if self.selects.load(Relaxed) { &["-x", "-f", "-E"] } else { &["-x", "-f"] };
         for jobs in jobs.chunks(LOOKED_UP_AT_ONCE) {
-            let arguments = Vec::from_iter(["-x", "-f"].into_iter().chain(jobs.iter().map(String::as_str)));
+            let arguments = Vec::from_iter(options.iter().copied().chain(jobs.iter().map(String::as_str)));
             let Ok(reply) = self.qstat(&arguments).await else { break };
             found.extend(jobs::finished(&reply, self.commands.accounts()));
         }
