@@ -18,9 +18,13 @@ can_install() {
   has apt-get && { [[ $EUID == 0 ]] || has sudo; }
 }
 
+as_root() {
+  if [[ $EUID == 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
 apt_get() {
-  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 "$@")
-  if [[ $EUID == 0 ]]; then "${command[@]}"; else sudo "${command[@]}"; fi >&2
+  local command=(env DEBIAN_FRONTEND=noninteractive UCF_FORCE_CONFFOLD=1 apt-get -q -y -o DPkg::Lock::Timeout=600 "$@")
+  as_root "${command[@]}" >&2
 }
 
 install_packages() {
@@ -82,6 +86,18 @@ set_up_to_test() {
   has ps || missing+=(procps)
   { has slurmctld && has slurmd && has sbatch && has munged; } || optional+=(slurmctld slurmd slurm-client munge)
   { has vina && [[ -e $DOCKING_DATA/conf.txt ]]; } || optional+=(autodock-vina)
+  has mpicc || optional+=(openmpi-bin libopenmpi-dev)
+  has bwrap || optional+=(bubblewrap)
+  has sudo || optional+=(sudo)
+  has python3 || optional+=(python3)
+  has ip || optional+=(iproute2)
+  if [[ ! -x /usr/lib/gridengine/sge_qmaster || ! -x /usr/lib/gridengine/sge_execd ]]; then
+    optional+=(gridengine-master gridengine-exec gridengine-client)
+    # Its packages would start daemons that listen on every address and trust any caller.
+    if can_install && [[ ! -e /etc/default/gridengine ]]; then
+      printf 'SGE_START_MASTERD=no\nSGE_START_EXECD=no\n' | as_root tee /etc/default/gridengine >/dev/null
+    fi
+  fi
   if can_install; then
     missing+=("${optional[@]}")
   elif ((${#optional[@]})); then
@@ -94,8 +110,13 @@ set_up_to_lint() {
   local missing=()
   has shellcheck || missing+=(shellcheck)
   has git || missing+=(git)
+  has ruff || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   install_packages "${missing[@]}"
   need_rust
+  if ! has ruff; then
+    PATH=$PWD/target/linters/bin:$PATH
+    has ruff || { python3 -m venv target/linters && target/linters/bin/pip install --quiet ruff >&2; }
+  fi
   if ! { cargo fmt --version && cargo clippy --version; } &>/dev/null; then
     has rustup || give_up "Install rustfmt and clippy, then run this again."
     rustup component add rustfmt clippy

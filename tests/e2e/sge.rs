@@ -11,7 +11,14 @@ use crate::harness::{Coop, assert_has, bill, column, eventually, hold_until, is_
 #[test]
 fn grid_engine_conforms() {
     let Some(hill) = Cluster::up(1, 8) else { return };
-    crate::conformance::conforms(&hill.bes());
+    crate::conformance::conforms(
+        &hill.bes(),
+        Some(&|script| {
+            std::fs::write(hill.path("own.sh"), script).unwrap();
+            hill.run(&format!("qsub -N own -pe smp 8 -S /bin/sh -o /dev/null -j y {}", hill.path("own.sh").display()));
+            eventually("the site's own job runs", || hill.run("qstat -s r").contains(" own "));
+        }),
+    );
 }
 
 #[test]

@@ -127,7 +127,7 @@ fn a_job_in_error_one_past_its_time_and_one_on_a_dead_host_do_not_hang() {
     };
     let (broken, stranded) = (with("-i /no/such/file", "true"), with("-l hostname=n2", "sleep 300"));
     let late = wait(sge.submit(&Request { time: Duration::from_secs(2), ..request(&hill, "sleep 300") })).unwrap();
-    assert_has(&format!("{:?}", seen(&sge, &broken, |phase| matches!(phase, Phase::Stuck(_)))), "/no/such/file");
+    assert_has(&format!("{:?}", seen(&sge, &broken, |phase| matches!(phase, Phase::Ended(_)))), "/no/such/file");
     assert_eq!(accounted(&sge, &late).phase, Phase::Ended(End::TimeLimit));
     seen(&sge, &stranded, |phase| *phase == Phase::Running);
     hill.signal("execd/n2/execd", Signal::SIGKILL);

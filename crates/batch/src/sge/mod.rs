@@ -20,7 +20,7 @@ use tokio::process::Command;
 use self::cell::Cell;
 pub use self::options::SgeOptions;
 use crate::commands::run;
-use crate::{BatchSystem, Commands, Error, Phase, Refusal, Request, Sighting, Survey, TAG_PREFIX, Terms};
+use crate::{BatchSystem, Commands, End, Error, Phase, Refusal, Request, Sighting, Survey, TAG_PREFIX, Terms};
 
 /// Reading the configuration costs the qmaster a request for each host, and it seldom changes.
 const CELL_KEPT_FOR: Duration = Duration::from_secs(600);
@@ -86,7 +86,9 @@ impl Sge {
 
     /// Only `qstat -j` says why a job is in the error state, and no longer once it is deleted.
     async fn explain(&self, sightings: &mut [Sighting], known: &[String]) {
-        let failed = sightings.iter_mut().filter(|it| matches!(it.phase, Phase::Stuck(_)) && known.contains(&it.job));
+        let is_error =
+            |phase: &Phase| matches!(phase, Phase::Ended(End::Fault(cause)) if cause.starts_with(queue::ERROR_STATE));
+        let failed = sightings.iter_mut().filter(|it| is_error(&it.phase) && known.contains(&it.job));
         let failed: Vec<&mut Sighting> = failed.take(ERRORS_EXPLAINED_AT_ONCE).collect();
         if failed.is_empty() {
             return;
@@ -95,7 +97,7 @@ impl Sge {
         let Ok(reply) = run(self.commands.command("qstat").args(["-j", &jobs]), "").await else { return };
         for sighting in failed {
             if let Some(reason) = queue::error_reason(&reply.stdout, &sighting.job) {
-                sighting.phase = Phase::Stuck(reason);
+                sighting.phase = Phase::Ended(End::Fault(reason));
             }
         }
     }

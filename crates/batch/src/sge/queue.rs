@@ -8,6 +8,8 @@ use roxmltree::Node;
 use super::text::{field, job_info, time};
 use crate::{End, Error, Phase, Sighting, attempt_of};
 
+pub(super) const ERROR_STATE: &str = "it is in Grid Engine's error state";
+
 /// When each unreachable host was first seen to be so. Grid Engine lists its jobs as running for as long as it is away.
 pub(super) type Silences = HashMap<String, Instant>;
 
@@ -42,7 +44,7 @@ pub(super) fn read(
 fn sighting(job: Node) -> Option<Sighting> {
     let state = field(job, "state");
     let phase = match job.attribute("state") {
-        Some("pending") if state.contains('E') => Phase::Stuck(format!("it is in Grid Engine's error state ({state})")),
+        Some("pending") if state.contains('E') => Phase::Ended(End::Fault(format!("{ERROR_STATE} ({state})"))),
         Some("pending") => Phase::Queued,
         _ => Phase::Running,
     };
@@ -88,7 +90,10 @@ mod tests {
         let states = [("running", "dr"), ("running", "S"), ("new", "?"), ("pending", "hRq"), ("pending", "Eqw")];
         let jobs: String = (1..).zip(states).map(|(number, (list, state))| job(number, TAG, list, state)).collect();
         let phases = phases(&format!("<job_info>{jobs}</job_info>")).unwrap();
-        assert!(matches!(phases[..], [Phase::Running, Phase::Running, Phase::Running, Phase::Queued, Phase::Stuck(_)]));
+        assert!(matches!(
+            phases[..],
+            [Phase::Running, Phase::Running, Phase::Running, Phase::Queued, Phase::Ended(End::Fault(_))]
+        ));
     }
 
     #[test]

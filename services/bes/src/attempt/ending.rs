@@ -31,6 +31,8 @@ impl Ending {
     }
 }
 
+/// A run time that falls short of the span by less is only rounded, not suspended.
+const ROUNDING: Duration = Duration::from_secs(3);
 /// A batch job that ran this long and left no claim did not merely fail to start its runner.
 const SURELY_STARTED: Duration = Duration::from_secs(30);
 
@@ -74,7 +76,8 @@ impl Evidence<'_> {
         let started_at = self.started_at.map_or(claimed_at, |at| sharpened(at, claimed_at)).min(self.now);
         let unseen_end = status.map(|(_, at)| *at).max(self.seen_running_at).unwrap_or(started_at).min(self.now);
         let ended_at = self.ended_at.map_or(unseen_end, |at| sharpened(at, unseen_end)).max(started_at);
-        let ended_at = self.ran.map_or(ended_at, |ran| ended_at.min(started_at + ran));
+        let unsuspended = self.ran.map(|ran| started_at + ran).filter(|end| *end + ROUNDING < ended_at);
+        let ended_at = unsuspended.unwrap_or(ended_at);
         // A program that answers SIGTERM by exiting with 0 has still not succeeded.
         let exit_code = exit_code.filter(|code| *code != 0 || outcome == Outcome::Succeeded);
         Ending {
@@ -212,10 +215,11 @@ mod tests {
         };
         let forgotten = evidence(None, ended(0, None));
         assert_eq!(times(evidence(Some(&End::Exited), ended(0, None))), (Some(10), 20));
-        assert_eq!(
-            times(Evidence { ran: Some(Duration::from_micros(4)), ..evidence(Some(&End::Exited), None) }),
-            (Some(10), 14)
-        );
+        let ran = |seconds| {
+            let (ran, ended_at) = (Some(Duration::from_secs(seconds)), Some(Timestamp(60_000_010)));
+            times(Evidence { ran, ended_at, now: Timestamp::from_seconds(99), ..evidence(Some(&End::Exited), None) }).1
+        };
+        assert_eq!([ran(4), ran(59)], [4_000_010, 60_000_010]);
         assert_eq!(times(forgotten.clone()), (Some(11), 19));
         assert_eq!(times(Evidence { seen_running_at: Some(Timestamp(50)), ..forgotten }), (Some(11), 50));
         assert_eq!(times(Evidence { traces: Traces::default(), ..evidence(Some(&End::Exited), None) }).0, None);

@@ -120,6 +120,10 @@ impl Seated<'_> {
             }
             Phase::Queued => self.saw_queued(trail, poll).await,
             Phase::Completing | Phase::Ended(_) => {
+                // Some batch systems keep a job that they have failed, or whose host has died, until it is deleted.
+                if matches!(seen.phase, Phase::Ended(End::Fault(_))) && trail.cancelled.is_none() {
+                    self.cancel(trail);
+                }
                 trail.word = Some(seen.clone());
                 let over_for = trail.over_since.get_or_insert_with(Instant::now).elapsed();
                 if seen.phase == Phase::Completing && over_for < LONGEST_COMPLETING {
