@@ -6,7 +6,7 @@ mod faults;
 mod sizes;
 mod two_clusters;
 
-use crate::harness::{Coop, Slurm, eventually_some, rows};
+use crate::harness::{Coop, Slurm, eventually, eventually_some, rows};
 
 /// Waits until the jobs have succeeded and the ledger has heard of them all.
 #[track_caller]
