@@ -57,6 +57,8 @@ impl From<&BesOffer> for v1::BesOffer {
             allowed: offer.allowed.as_ref().map(Into::into),
             denied: Some((&offer.denied).into()),
             max_nodes: offer.max_nodes,
+            software: offer.software.iter().cloned().collect(),
+            shared: offer.shared.clone(),
         }
     }
 }
@@ -81,6 +83,8 @@ impl TryFrom<v1::BesOffer> for BesOffer {
             allowed: offer.allowed.map(TryInto::try_into).transpose()?,
             denied: offer.denied.unwrap_or_default().try_into()?,
             max_nodes: offer.max_nodes,
+            software: offer.software.into_iter().collect(),
+            shared: offer.shared,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Jobs on the wire.
 
 use bytes::Bytes as Buffer;
-use gridcoop_model::{Array, Bytes, Cores, Input, Invalid, JobSpec, Output, Resources, Span, StoredFile};
+use gridcoop_model::{Array, Bytes, Changes, Cores, Invalid, JobSpec, Recovery, Resources, Script, Span};
 use prost::Message;
 
 use crate::{duration, optional, v1, wire_duration};
@@ -17,29 +17,46 @@ pub fn decode_spec(bytes: &[u8]) -> Result<JobSpec, Invalid> {
 
 impl From<&JobSpec> for v1::JobSpec {
     fn from(spec: &JobSpec) -> Self {
-        let input = |input: &Input| v1::Input {
-            kind: Some(match input {
-                Input::Stored(file) => v1::input::Kind::Stored(file.into()),
-                Input::Folder(path) => v1::input::Kind::Folder(path.to_string()),
-            }),
-        };
-        let output = |output: &Output| v1::Output { path: output.path.to_string(), target: output.target.clone() };
+        let text = |path: &Option<gridcoop_model::JobPath>| path.as_ref().map(ToString::to_string);
+        let script = |Script { executable, arguments, skip_on }| v1::Script { executable, arguments, skip_on };
+        let Recovery { retries, unless_exit, abort_on } = spec.recovery;
         Self {
             name: spec.name.clone(),
             executable: spec.executable.clone(),
             arguments: spec.arguments.clone(),
             environment: spec.environment.clone(),
-            directory: spec.directory.as_ref().map(ToString::to_string),
-            stdin: spec.stdin.as_ref().map(ToString::to_string),
-            stdout: spec.stdout.as_ref().map(ToString::to_string),
-            stderr: spec.stderr.as_ref().map(ToString::to_string),
+            directory: text(&spec.directory),
+            stdin: text(&spec.stdin),
+            stdout: text(&spec.stdout),
+            stderr: text(&spec.stderr),
             resources: Some((&spec.resources).into()),
-            inputs: spec.inputs.iter().map(input).collect(),
-            outputs: spec.outputs.iter().map(output).collect(),
+            inputs: spec.inputs.iter().map(Into::into).collect(),
+            outputs: spec.outputs.iter().map(Into::into).collect(),
             array: spec.array.as_ref().map(Into::into),
             bes: spec.bes.as_ref().map(ToString::to_string),
             private: spec.private,
             no_rerun: spec.no_rerun,
+            application: spec.application.clone(),
+            image: text(&spec.image),
+            dialect: spec.dialect.map(|dialect| dialect.to_string()),
+            pre: spec.pre.clone().map(script),
+            post: spec.post.clone().map(script),
+            preparations: spec.preparations.iter().map(Into::into).collect(),
+            changes: match spec.changes {
+                Changes::None => v1::Changes::None,
+                Changes::TopLevel => v1::Changes::TopLevel,
+                Changes::All => v1::Changes::All,
+            }
+            .into(),
+            in_place: spec.in_place.clone(),
+            credentials: spec.credentials.clone(),
+            sweep: spec.sweep.as_ref().map(Into::into),
+            workflow: spec.workflow.as_ref().map(Into::into),
+            home: text(&spec.home),
+            recovery: (spec.recovery != Recovery::default()).then_some(v1::Recovery { retries, unless_exit, abort_on }),
+            after: spec.after.iter().copied().map(Into::into).collect(),
+            max_failures: spec.max_failures,
+            held: spec.held,
         }
     }
 }
@@ -49,12 +66,13 @@ impl TryFrom<v1::JobSpec> for JobSpec {
     type Error = Invalid;
 
     fn try_from(spec: v1::JobSpec) -> Result<Self, Invalid> {
-        let input = |input: v1::Input| match input.kind {
-            Some(v1::input::Kind::Stored(file)) => file.try_into().map(Input::Stored),
-            Some(v1::input::Kind::Folder(path)) => path.parse().map(Input::Folder),
-            None => Err(Invalid("the job has a kind of input that this version does not know".into())),
+        let script = |v1::Script { executable, arguments, skip_on }| Script { executable, arguments, skip_on };
+        let v1::Recovery { retries, unless_exit, abort_on } = spec.recovery.unwrap_or_default();
+        let changes = match spec.changes() {
+            v1::Changes::None => Changes::None,
+            v1::Changes::TopLevel => Changes::TopLevel,
+            v1::Changes::All => Changes::All,
         };
-        let output = |output: v1::Output| Ok(Output { path: output.path.parse()?, target: output.target });
         Ok(Self {
             name: spec.name,
             executable: spec.executable,
@@ -65,12 +83,28 @@ impl TryFrom<v1::JobSpec> for JobSpec {
             stdout: optional(spec.stdout)?,
             stderr: optional(spec.stderr)?,
             resources: spec.resources.unwrap_or_default().try_into()?,
-            inputs: spec.inputs.into_iter().map(input).collect::<Result<_, _>>()?,
-            outputs: spec.outputs.into_iter().map(output).collect::<Result<_, Invalid>>()?,
+            inputs: spec.inputs.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+            outputs: spec.outputs.into_iter().map(TryInto::try_into).collect::<Result<_, Invalid>>()?,
             array: spec.array.map(TryInto::try_into).transpose()?,
             bes: optional(spec.bes)?,
             private: spec.private,
             no_rerun: spec.no_rerun,
+            application: spec.application,
+            image: optional(spec.image)?,
+            dialect: optional(spec.dialect)?,
+            pre: spec.pre.map(script),
+            post: spec.post.map(script),
+            preparations: spec.preparations.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+            changes,
+            in_place: spec.in_place,
+            credentials: spec.credentials,
+            sweep: spec.sweep.map(TryInto::try_into).transpose()?,
+            workflow: spec.workflow.map(TryInto::try_into).transpose()?,
+            home: optional(spec.home)?,
+            recovery: Recovery { retries, unless_exit, abort_on },
+            after: spec.after.into_iter().map(Into::into).collect(),
+            max_failures: spec.max_failures,
+            held: spec.held,
         })
     }
 }
@@ -84,6 +118,8 @@ impl From<&Resources> for v1::Resources {
             time: resources.time.map(wire_duration),
             gpus: resources.gpus,
             features: resources.features.iter().map(ToString::to_string).collect(),
+            tasks: resources.tasks,
+            software: resources.software.iter().cloned().collect(),
         }
     }
 }
@@ -99,29 +135,9 @@ impl TryFrom<v1::Resources> for Resources {
             time: resources.time.map(duration),
             gpus: resources.gpus,
             features: resources.features.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,
+            tasks: resources.tasks,
+            software: resources.software.into_iter().collect(),
         })
-    }
-}
-
-impl From<&StoredFile> for v1::StoredFile {
-    fn from(file: &StoredFile) -> Self {
-        let v1::Blob { digest, size } = file.into();
-        Self { path: file.path.to_string(), digest, size, executable: file.executable }
-    }
-}
-
-impl From<&StoredFile> for v1::Blob {
-    fn from(file: &StoredFile) -> Self {
-        Self { digest: Buffer::copy_from_slice(&file.digest.0), size: file.size.0 }
-    }
-}
-
-impl TryFrom<v1::StoredFile> for StoredFile {
-    type Error = Invalid;
-
-    fn try_from(file: v1::StoredFile) -> Result<Self, Invalid> {
-        let digest = file.digest.as_ref().try_into()?;
-        Ok(Self { path: file.path.parse()?, digest, size: Bytes(file.size), executable: file.executable })
     }
 }
 

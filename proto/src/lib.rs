@@ -3,8 +3,11 @@
 //! Model to wire is `From`. Wire to model is `TryFrom`, and is where a stranger's message is checked.
 
 mod bes;
+mod files;
 mod job;
 mod scalars;
+mod sweep;
+mod workflow;
 
 pub use job::{decode_spec, encode_spec};
 pub use scalars::{duration, optional, required, time, wire_duration, wire_time};
@@ -27,7 +30,7 @@ pub const QUEUE_HEADER: &str = "coop-queue";
 pub const REQUIREMENT_HEADER: &str = "coop-requirement";
 
 /// The largest message that any side reads. It holds a job at all its limits.
-pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 192 << 20;
 
 /// The largest chunk of a file or log.
 pub const MAX_CHUNK_BYTES: usize = 1 << 20;

@@ -67,7 +67,7 @@ macro_rules! same_variants {
 }
 
 same_variants!(JobState: Waiting, Held, Staging, Queued, Running, Succeeded, Failed, Cancelled);
-same_variants!(AttemptState: Staging, Queued, Running, Ended);
+same_variants!(AttemptState: Staging, Queued, Running, Delivering, Ended);
 
 impl v1::JobStatus {
     pub fn set_counts(&mut self, counts: &Counts) {

@@ -27,7 +27,7 @@ pub(super) fn check(options: JobOptions, json: bool) -> Result<()> {
     let Some(array) = &job.spec.array else { return Ok(()) };
     let mut table = Table::new(&[">MEMBER", "OUTPUTS"]);
     for index in array.indices().take(MEMBERS_SHOWN) {
-        let JobSpec { outputs, stdout, stderr, .. } = job.spec.member(index);
+        let JobSpec { outputs, stdout, stderr, .. } = job.spec.member(index)?;
         let paths = outputs.into_iter().map(|output| output.path).chain(stdout).chain(stderr);
         table.row([index.to_string(), paths.map(|path| path.to_string()).collect::<Vec<_>>().join(" ")]);
     }
@@ -99,8 +99,9 @@ fn print_json(job: &Job) -> Result<()> {
 fn members<S: Serializer>(job: &Job, serializer: S) -> Result<S::Ok, S::Error> {
     let Job { spec, sources, .. } = job;
     match &spec.array {
-        Some(array) => serializer
-            .collect_seq(array.indices().take(MEMBERS_SHOWN).map(|index| member(&spec.member(index), sources))),
+        Some(array) => serializer.collect_seq(
+            array.indices().take(MEMBERS_SHOWN).map(|index| member(&spec.member(index).unwrap_or_default(), sources)),
+        ),
         None => serializer.collect_seq([member(spec, sources)]),
     }
 }

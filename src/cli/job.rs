@@ -38,7 +38,8 @@ impl Job {
     pub(super) fn new(mut options: JobOptions) -> Result<Self, Refused> {
         let file = options.file.take();
         let mut words = std::mem::take(&mut options.arguments).into_iter().chain(std::mem::take(&mut options.command));
-        let Draft { mut spec, sources, warnings, origins } = file.as_deref().map(read).transpose()?.unwrap_or_default();
+        let Draft { mut spec, sources, warnings, origins, .. } =
+            file.as_deref().map(read).transpose()?.unwrap_or_default();
         if file.is_none() {
             spec.executable = words.next().unwrap_or_default();
         }
@@ -79,7 +80,7 @@ impl Job {
         self.sources.extend(added);
         for path in &options.output {
             self.spec.outputs.retain(|output| output.path != *path);
-            self.spec.outputs.push(Output { path: path.clone(), target: None });
+            self.spec.outputs.push(Output::new(path.clone(), None));
         }
         let program = &self.spec.executable;
         if self.file.is_none() && program.contains('/') && !program.starts_with('/') {
@@ -201,6 +202,6 @@ fn read(file: &Path) -> Result<Draft, Refused> {
         }
         (_, file) => Refused(format!("{file}: cannot be read as a job file: {cause}")),
     })?;
-    gridcoop_jobspec::read(&bytes)
+    gridcoop_jobspec::read("", &bytes, &|_| Err(String::new()))
         .map_err(|refusal| Refused(format!("{}: {}", place(file, refusal.line), refusal.message)))
 }

@@ -4,6 +4,7 @@ mod account;
 mod cancel;
 mod capacity;
 mod check;
+mod credentials;
 mod explain;
 mod fetch;
 mod job;
@@ -13,6 +14,7 @@ mod logs;
 mod options;
 mod output;
 mod people;
+mod profile;
 mod progress;
 mod run;
 mod site;
@@ -111,6 +113,12 @@ pub(crate) enum Command {
     /// The places where jobs run: a BES is one partition of one cluster
     #[command(subcommand)]
     Bes(BesCommand),
+    /// How your jobs sign in to the servers that hold their files
+    #[command(subcommand)]
+    Credential(credentials::Command),
+    /// Set up another workflow system to run its jobs here
+    #[command(subcommand)]
+    Profile(profile::Command),
     /// The qualities of service, and their prices
     #[command(subcommand)]
     Queue(capacity::QueueCommand),
@@ -154,6 +162,8 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Bes(BesCommand::Joining(command)) => return joining::run(command, json).await,
         Command::Bes(BesCommand::Site(command)) => return site::run(command, json).await,
         Command::Bes(BesCommand::Known(command)) => capacity::bes(&client()?, command, json).await,
+        Command::Credential(command) => credentials::run(command, json).await,
+        Command::Profile(command) => profile::run(command, json).await,
         Command::Queue(command) => capacity::queue(&client()?, command, json).await,
         Command::Ledger(command) => ledger::run(&client()?, command, json).await,
         Command::User(command) => people::user(&client()?, command, json).await,

@@ -109,10 +109,7 @@ mod tests {
             ("sub/twice", Some("/t/first")),
             ("sub/twice", Some("/t/folder/")),
         ];
-        let output = |(path, target): (&str, Option<&str>)| Output {
-            path: path.parse().unwrap(),
-            target: target.map(Into::into),
-        };
+        let output = |(path, target): (&str, Option<&str>)| Output::new(path.parse().unwrap(), target.map(Into::into));
         let spec =
             JobSpec { outputs: outputs.map(output).into(), stdout: "out.{task}".parse().ok(), ..JobSpec::default() };
         let layout = Layout { folder: Path::new("dir"), honour_targets, whole_array };

@@ -9,9 +9,15 @@ use gridcoop_model::{JobPath, JobSpec};
 /// A job as its file describes it, before any input has been opened.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Draft {
-    /// Its `inputs` are empty: the client reads and hashes `sources`.
+    /// Its `inputs` hold no stored files: the client reads and hashes `sources`.
     pub spec: JobSpec,
     pub sources: Vec<Source>,
+    /// For a workflow, the sources of each of its `jobs`.
+    pub node_sources: Vec<Vec<Source>>,
+    /// Taken out of the file's URIs and elements, so that `spec` holds no secret.
+    pub credentials: Vec<Credential>,
+    /// What may be submitted instead, in order, if no BES could run this.
+    pub alternatives: Vec<Draft>,
     /// In the order of their lines.
     pub warnings: Vec<Note>,
     /// Where the file asks for `cores`, `nodes`, `memory`, `time`, `gpus` and `features`.
@@ -28,6 +34,23 @@ pub struct Source {
     /// Decoded. A relative one is relative to the job file's folder.
     pub local: PathBuf,
     pub line: Option<u32>,
+    /// A workflow's node may do without it, because an earlier node may make it.
+    pub optional: bool,
+}
+
+/// How to sign in at the servers whose URIs start with `prefix`.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credential {
+    /// `SCHEME://HOST` or `SCHEME://HOST:PORT`.
+    pub prefix: String,
+    pub user: String,
+    pub password: String,
+}
+
+impl fmt::Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.user, self.prefix)
+    }
 }
 
 /// The place in a job file that asks for a resource.
@@ -40,30 +63,34 @@ pub struct Origin {
 /// Something in the file that may not do what its writer expects.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Note {
+    /// Another file that this one names, relative to its folder.
+    pub file: Option<PathBuf>,
     pub line: u32,
     pub message: String,
 }
 
 impl Note {
     pub(crate) fn at(line: u32, message: impl fmt::Display) -> Self {
-        Self { line, message: printable(message) }
+        Self { file: None, line, message: printable(message) }
     }
 }
 
 /// Why a file cannot become a job. It has no line when the file as a whole is at fault.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
+    /// Another file that this one names, relative to its folder.
+    pub file: Option<PathBuf>,
     pub line: Option<u32>,
     pub message: String,
 }
 
 impl Refusal {
     pub(crate) fn at(line: u32, message: impl fmt::Display) -> Self {
-        Self { line: Some(line), message: printable(message) }
+        Self { file: None, line: Some(line), message: printable(message) }
     }
 
     pub(crate) fn of_file(message: impl fmt::Display) -> Self {
-        Self { line: None, message: printable(message) }
+        Self { file: None, line: None, message: printable(message) }
     }
 }
 

@@ -32,6 +32,10 @@ pub struct BesOffer {
     pub max_queued: u32,
     /// For one job.
     pub max_nodes: Option<u32>,
+    /// Its software table, and each protocol that it stages as `SCHEME:`.
+    pub software: BTreeSet<String>,
+    /// Absolute folders under which its own institution's jobs may run in place.
+    pub shared: Vec<String>,
     /// The only people admitted. `None` admits all.
     pub allowed: Option<People>,
     /// Never admitted, also if they are allowed.

@@ -2,18 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::word_enum;
 use crate::text::{Invalid, invalid};
-use crate::{Array, Bytes, Cores, Digest, Footprint, JobPath, Name};
+use crate::{
+    Array, Bytes, Changes, Input, JobPath, JobRef, Name, Output, Preparation, Resources, StoredFile, Sweep, Workflow,
+    remote_scheme,
+};
 
 /// Sizes past which a job is refused.
 pub mod limits {
     use std::time::Duration;
 
     pub const MEMBERS: u32 = 10_000_000;
+    pub const NODES: usize = 1_000_000;
+    /// Jobs that one is after.
+    pub const PARENTS: usize = 1000;
     /// Input files of one job, and output files of one member.
     pub const FILES: usize = 10_000;
     pub const NAME_BYTES: usize = 256;
@@ -30,101 +36,6 @@ pub mod limits {
 pub struct Owner {
     pub user: Name,
     pub institution: Name,
-}
-
-/// What one member asks for, in total over its nodes. `None` is where the user was silent.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Resources {
-    pub cores: Option<Cores>,
-    pub nodes: Option<u32>,
-    pub memory: Option<Bytes>,
-    pub time: Option<Duration>,
-    pub gpus: Option<u32>,
-    pub features: BTreeSet<Name>,
-}
-
-impl Resources {
-    pub const DEFAULT_TIME: Duration = Duration::from_secs(3600);
-
-    pub fn node_count(&self) -> u32 {
-        self.nodes.unwrap_or(1).max(1)
-    }
-
-    pub fn time_limit(&self) -> Duration {
-        self.time.unwrap_or(Self::DEFAULT_TIME)
-    }
-
-    pub fn footprint(&self) -> Footprint {
-        Footprint {
-            cores: self.cores.unwrap_or(Cores(self.node_count())),
-            memory: self.memory.unwrap_or_default(),
-            gpus: self.gpus.unwrap_or(0),
-        }
-    }
-
-    /// What the fullest node must hold when the total is spread evenly.
-    pub fn per_node(&self) -> Footprint {
-        let (total, nodes) = (self.footprint(), self.node_count());
-        Footprint {
-            cores: Cores(total.cores.0.div_ceil(nodes)),
-            memory: Bytes(total.memory.0.div_ceil(nodes.into())),
-            gpus: total.gpus.div_ceil(nodes),
-        }
-    }
-
-    pub fn validate(&self) -> Result<(), Invalid> {
-        let cores = self.footprint().cores;
-        if cores.0 == 0 || self.nodes == Some(0) {
-            return Err(invalid!("a job needs at least one core and one node"));
-        }
-        if cores.0 < self.node_count() {
-            return Err(invalid!("{cores} cannot be spread over {} nodes", self.node_count()));
-        }
-        if self.memory == Some(Bytes(0)) {
-            return Err(invalid!("a job cannot run in no memory; leave memory out to take the site's default"));
-        }
-        if !(Duration::from_secs(1)..=limits::TIME).contains(&self.time_limit()) {
-            return Err(invalid!("the time limit must be between 1 second and 366 days"));
-        }
-        if self.features.len() > limits::FEATURES {
-            return Err(invalid!("a job may ask for at most {} features", limits::FEATURES));
-        }
-        Ok(())
-    }
-}
-
-/// A file in a job's folder, whose contents the store keeps by hash.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StoredFile {
-    pub path: JobPath,
-    pub digest: Digest,
-    pub size: Bytes,
-    pub executable: bool,
-}
-
-/// Something to put in the job's folder before it starts.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Input {
-    Stored(StoredFile),
-    /// An empty folder.
-    Folder(JobPath),
-}
-
-impl Input {
-    pub fn path(&self) -> &JobPath {
-        match self {
-            Self::Stored(file) => &file.path,
-            Self::Folder(path) => path,
-        }
-    }
-}
-
-/// A file or folder to bring back. A member that exits with 0 and leaves it unwritten has failed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Output {
-    pub path: JobPath,
-    /// Where the owner's client puts it, as a URI. Without one it goes to the folder that she fetches into.
-    pub target: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -150,43 +61,124 @@ pub struct JobSpec {
     pub private: bool,
     /// Fails rather than start again after an attempt that may have run.
     pub no_rerun: bool,
+    /// With no `executable`: the software whose program runs.
+    pub application: Option<String>,
+    /// A container image in the job's folder, which Apptainer runs the program in.
+    pub image: Option<JobPath>,
+    /// The batch system whose variables the program expects.
+    pub dialect: Option<Dialect>,
+    /// Runs before the program, in its folder. If it fails the program does not run.
+    pub pre: Option<Script>,
+    /// Runs after the program, however that exited, and gives the job its exit status.
+    pub post: Option<Script>,
+    pub preparations: Vec<Preparation>,
+    pub changes: Changes,
+    /// An absolute folder of the owner's, which is the job's folder. Nothing is staged. Only a BES at home that shares it can run the job.
+    pub in_place: Option<String>,
+    /// Names, in the store, the credentials for its remote inputs and targets.
+    pub credentials: Option<String>,
+    /// Gives each member of `array` the values for its placeholders.
+    pub sweep: Option<Sweep>,
+    /// Makes each member of `array` a node. Of the other fields, only those about the job as a whole then count.
+    pub workflow: Option<Workflow>,
+    /// For a node: the part of the workflow's folder that its results go to.
+    pub home: Option<JobPath>,
+    pub recovery: Recovery,
+    /// It starts when these have succeeded, and is cancelled if one does not.
+    pub after: Vec<JobRef>,
+    /// Once this many members have failed, no more start.
+    pub max_failures: Option<u32>,
+    /// It is submitted on hold.
+    pub held: bool,
+}
+
+word_enum! {
+    Dialect, "a batch system" {
+        Slurm = "slurm",
+        Pbs = "pbs",
+        Sge = "sge",
+    }
+}
+
+/// A program beside the job's own, which is looked up in the same way.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    pub executable: String,
+    pub arguments: Vec<String>,
+    /// For `pre`: the exit status with which the job succeeds at once.
+    pub skip_on: Option<i32>,
+}
+
+/// What follows when a member fails by its own fault.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Recovery {
+    /// How often it runs again. Each run is charged.
+    pub retries: u32,
+    /// It does not run again after this exit status.
+    pub unless_exit: Option<i32>,
+    /// This exit status stops its whole workflow.
+    pub abort_on: Option<i32>,
 }
 
 impl JobSpec {
     /// The name that lists show.
     pub fn title(&self) -> &str {
-        self.name.as_deref().unwrap_or_else(|| self.executable.rsplit('/').next().unwrap_or_default())
+        let named = self.name.as_deref().or(self.application.as_deref());
+        named.unwrap_or_else(|| self.executable.rsplit('/').next().unwrap_or_default())
     }
 
     pub fn member_count(&self) -> u32 {
         self.array.as_ref().map_or(1, Array::count)
     }
 
+    /// Itself, and a workflow's jobs.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.workflow.iter().flat_map(|workflow| &workflow.jobs))
+    }
+
+    /// Also those of a workflow's jobs.
     pub fn stored_inputs(&self) -> impl Iterator<Item = &StoredFile> {
-        self.inputs.iter().filter_map(|input| match input {
+        self.parts().flat_map(|part| &part.inputs).filter_map(|input| match input {
             Input::Stored(file) => Some(file),
-            Input::Folder(_) => None,
+            _ => None,
         })
+    }
+
+    /// The URIs that a BES fetches from or delivers to.
+    pub fn remote_uris(&self) -> impl Iterator<Item = &str> {
+        let sources = self.inputs.iter().filter_map(|input| match input {
+            Input::Remote { uri, .. } => Some(uri.as_str()),
+            _ => None,
+        });
+        sources
+            .chain(self.outputs.iter().filter_map(|output| output.target.as_deref()))
+            .filter(|uri| remote_scheme(uri).is_some())
+    }
+
+    /// All that a BES's software table must hold. A BES lists each protocol that it stages as `SCHEME:`.
+    pub fn software_needed(&self) -> BTreeSet<String> {
+        let protocols = self.remote_uris().filter_map(remote_scheme).map(|scheme| scheme + ":");
+        let programs = self.application.clone().into_iter().chain(self.image.as_ref().map(|_| "apptainer".into()));
+        self.resources.software.iter().cloned().chain(programs).chain(protocols).collect()
     }
 
     pub fn input_size(&self) -> Bytes {
         Bytes(self.stored_inputs().fold(0, |total, file| total.saturating_add(file.size.0)))
     }
 
-    /// One member of an array as a plain job: it gets `COOP_TASK_ID`, and its index for `{task}` in paths.
-    pub fn member(&self, index: u32) -> Self {
-        let mut member = Self { array: None, ..self.clone() };
-        member.environment.insert("COOP_TASK_ID".into(), index.to_string());
-        let streams = [&mut member.stdin, &mut member.stdout, &mut member.stderr].into_iter().flatten();
-        for path in streams.chain(member.outputs.iter_mut().map(|output| &mut output.path)) {
-            *path = path.for_task(index);
-        }
-        member
-    }
-
     pub fn validate(&self) -> Result<(), Invalid> {
         if self.name.as_ref().is_some_and(|name| name.len() > limits::NAME_BYTES || name.contains('\0')) {
             return Err(invalid!("a job's name may have at most {} bytes, none of them NUL", limits::NAME_BYTES));
+        }
+        if self.after.len() > limits::PARENTS || self.max_failures == Some(0) {
+            return Err(invalid!("a job may be after at most {} others, and must allow one failure", limits::PARENTS));
+        }
+        let members = self.sweep.as_ref().map(Sweep::count).or(self.workflow.as_ref().map(|it| it.nodes.len() as u32));
+        if members.is_some_and(|members| self.array.as_ref().map(Array::count) != Some(members)) {
+            return Err(invalid!("a sweep or workflow numbers its own members, and cannot also be an array"));
+        }
+        if let Some(workflow) = &self.workflow {
+            return workflow.validate();
         }
         self.validate_command()?;
         self.validate_files()?;
@@ -194,7 +186,7 @@ impl JobSpec {
     }
 
     fn validate_command(&self) -> Result<(), Invalid> {
-        if self.executable.is_empty() {
+        if self.executable.is_empty() && self.application.is_none() {
             return Err(invalid!("the job names no program to run"));
         }
         if let Some(key) = self.environment.keys().find(|key| key.is_empty() || key.contains('=')) {
@@ -202,7 +194,9 @@ impl JobSpec {
         }
         let variables = self.environment.iter().map(|(key, value)| format!("{key}={value}"));
         let mut total = 0;
-        for word in self.arguments.iter().chain([&self.executable]).cloned().chain(variables) {
+        let scripts =
+            self.pre.iter().chain(&self.post).flat_map(|script| script.arguments.iter().chain([&script.executable]));
+        for word in self.arguments.iter().chain([&self.executable]).chain(scripts).cloned().chain(variables) {
             total += word.len() + 1;
             if word.contains('\0') {
                 return Err(invalid!("an argument or variable holds a NUL character, which no program can receive"));
@@ -223,14 +217,23 @@ impl JobSpec {
                 limits::FILES
             ));
         }
+        if let Some(folder) = &self.in_place {
+            if !folder.starts_with('/') || folder.split('/').any(|part| part == "..") || folder.contains('\0') {
+                return Err(invalid!(
+                    "{folder:?} is not an absolute path without \"..\", so no job can run in place there"
+                ));
+            }
+            if !self.inputs.is_empty() || !self.outputs.is_empty() || self.changes != Changes::None {
+                return Err(invalid!("a job that runs in place has its files where they are, and stages none"));
+            }
+        }
         // Sorted by component, a file comes just before whatever would have to lie inside it.
-        let mut inputs: Vec<&Input> = self.inputs.iter().collect();
-        inputs.sort_by_key(|input| (AsRef::<Path>::as_ref(input.path()), matches!(input, Input::Folder(_))));
-        match inputs
-            .windows(2)
-            .find(|pair| matches!(pair[0], Input::Stored(_)) && pair[1].path().is_within(pair[0].path()))
-        {
-            Some(pair) => Err(invalid!("two inputs would both be {:?} in the job's folder", pair[0].path().as_str())),
+        let sent = self.inputs.iter().filter(|input| !matches!(input, Input::Inherited { .. }));
+        let mut inputs: Vec<_> =
+            sent.filter_map(|input| Some((input.path()?, !matches!(input, Input::Stored(_))))).collect();
+        inputs.sort_by_key(|(path, may_be_folder)| (AsRef::<Path>::as_ref(*path), *may_be_folder));
+        match inputs.windows(2).find(|pair| !pair[0].1 && pair[1].0.is_within(pair[0].0)) {
+            Some(pair) => Err(invalid!("two inputs would both be {:?} in the job's folder", pair[0].0.as_str())),
             None => Ok(()),
         }
     }
@@ -238,7 +241,10 @@ impl JobSpec {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::{Cores, Digest};
 
     fn job_with(paths: &[&str]) -> JobSpec {
         let file = |path: &&str| StoredFile {
@@ -263,8 +269,8 @@ mod tests {
 
     #[test]
     fn a_member_gets_its_index() {
-        let output = Output { path: "pose_{task}.txt".parse().unwrap(), target: None };
-        let member = JobSpec { array: "1-9".parse().ok(), outputs: vec![output], ..job_with(&[]) }.member(7);
+        let output = Output::new("pose_{task}.txt".parse().unwrap(), None);
+        let member = JobSpec { array: "1-9".parse().ok(), outputs: vec![output], ..job_with(&[]) }.member(7).unwrap();
         assert_eq!(member.environment["COOP_TASK_ID"], "7");
         assert_eq!((member.outputs[0].path.as_str(), &member.array), ("pose_7.txt", &None));
     }

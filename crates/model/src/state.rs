@@ -30,6 +30,8 @@ word_enum! {
         Staging = "staging",
         Queued = "queued",
         Running = "running",
+        /// It has its result, and waits for leave to write to outside targets, or is writing.
+        Delivering = "delivering",
         Ended = "ended",
     }
 }
@@ -45,7 +47,7 @@ impl AttemptState {
         match self {
             Self::Staging => JobState::Staging,
             Self::Queued => JobState::Queued,
-            Self::Running => JobState::Running,
+            Self::Running | Self::Delivering => JobState::Running,
             Self::Ended => JobState::Waiting,
         }
     }

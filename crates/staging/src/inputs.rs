@@ -43,9 +43,10 @@ impl Stager {
 
         let source = |input: &Input| match input {
             Input::Stored(file) => Some((self.cache.path(file.digest), file.executable)),
-            Input::Folder(_) => None,
+            _ => None,
         };
-        let copies: Vec<_> = spec.inputs.iter().map(|input| (input.path().clone(), source(input))).collect();
+        let copies: Vec<_> =
+            spec.inputs.iter().filter_map(|input| Some((input.path()?.clone(), source(input)))).collect();
         let job = job.clone();
         let copy = move || {
             copies.into_iter().try_for_each(|(path, source)| match source {

@@ -9,6 +9,7 @@ pub mod keeper;
 mod live_log;
 mod operation;
 mod outputs;
+mod policy;
 mod upload;
 
 use std::io;
@@ -22,6 +23,7 @@ use tonic::Status;
 
 pub use folder::Folder;
 pub use outputs::{Outputs, the_jobs};
+pub use policy::Policy;
 
 const CHUNK_BYTES: usize = 256 << 10;
 

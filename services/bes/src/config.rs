@@ -113,6 +113,8 @@ pub struct BesConfig {
     pub network: Option<bool>,
     pub accounts: Option<Accounts>,
 
+    pub staging: Option<gridcoop_staging::Policy>,
+
     pub state_dir: Option<PathBuf>,
     pub work_dir: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,

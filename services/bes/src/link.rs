@@ -105,7 +105,7 @@ async fn listen(site: &Arc<Site>, queue: &Name, queues: &[Name]) -> Result<Infal
             Some(Message::Acknowledge(done)) => {
                 signals(&done.attempt).into_iter().for_each(|signals| signals.acknowledged.cancel());
             }
-            None => {}
+            Some(Message::Deliver(_)) | None => {}
         }
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Seating {
     config: BesConfig,
     pub controls: Controls,
     zone: TimeZone,
+    /// Those that the BES stages, as `SCHEME:`.
+    protocols: Vec<String>,
     tables: Vec<Table>,
     /// Also of attempts that have no seat yet.
     loads: Loads,
@@ -71,7 +73,8 @@ impl Seating {
             loads: Loads::default(),
         };
         let tables = config.clusters().iter().zip(views).map(table).collect();
-        Self { config, controls, zone, tables, loads: Loads::default() }
+        let protocols = config.staging.clone().unwrap_or_default().protocols();
+        Self { config, controls, zone, protocols, tables, loads: Loads::default() }
     }
 
     fn table(&mut self, cluster: &Name) -> &mut Table {
@@ -91,6 +94,7 @@ impl Seating {
             self.tables.iter().map(|table| capacity::offer(&table.config, &table.view, queue)).collect();
         let delegates = self.config.backend == Backend::Delegate;
         let mut offer = if delegates { capacity::joint_offer(&self.config, queue, &offers) } else { offers.remove(0) };
+        offer.software.extend(self.protocols.iter().cloned());
         offer.denied.users.extend(self.controls.banned.users.iter().cloned());
         offer.denied.institutions.extend(self.controls.banned.institutions.iter().cloned());
         offer

@@ -23,6 +23,11 @@ pub(crate) fn owns_namespace(namespace: &str) -> bool {
         .any(|own| address.starts_with(own))
 }
 
+/// The job as schema-valid JSDL, and what of it JSDL cannot say.
+pub fn write(_spec: &JobSpec, _sources: &[crate::Source]) -> Result<(String, Vec<String>), gridcoop_model::Invalid> {
+    Err(gridcoop_model::Invalid("not written yet".into()))
+}
+
 pub(crate) fn read(document: &Document) -> Result<Draft, Refusal> {
     let mut draft = job(description(document.root())?)?;
     draft.warnings = document.warnings(ATTRIBUTES);

@@ -61,7 +61,7 @@ impl Staged {
         }
         match to {
             Some(Some(to)) => self.add_target(path, to)?,
-            Some(None) => self.outputs.push(Output { path, target: None }),
+            Some(None) => self.outputs.push(Output::new(path, None)),
             None => {}
         }
         Ok(())
@@ -69,7 +69,7 @@ impl Staged {
 
     fn add_source(&mut self, path: JobPath, Address { element, uri, local }: Address) -> Result<(), Refusal> {
         match self.filled.insert(path.clone(), (local.clone(), element.line())) {
-            None => self.sources.push(Source { path, uri, local, line: Some(element.line()) }),
+            None => self.sources.push(Source { path, uri, local, line: Some(element.line()), optional: false }),
             Some((earlier, _)) if earlier == local => {}
             Some((_, line)) => {
                 return Err(element.refuse(format!(
@@ -84,7 +84,7 @@ impl Staged {
     fn add_target(&mut self, path: JobPath, Address { element, uri, local }: Address) -> Result<(), Refusal> {
         let place = local.components().filter(|part| *part != Component::CurDir).collect();
         match self.written.insert(place, (path.clone(), element.line())) {
-            None => self.outputs.push(Output { path, target: Some(uri) }),
+            None => self.outputs.push(Output::new(path, Some(uri))),
             Some((earlier, _)) if earlier == path => {}
             Some((_, line)) => {
                 return Err(

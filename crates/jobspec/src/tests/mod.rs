@@ -7,7 +7,12 @@ mod resources;
 mod staging;
 mod syntax;
 
-use crate::{Draft, Refusal, read};
+use crate::{Draft, Refusal};
+
+/// A file that names no other.
+fn read(bytes: &[u8]) -> Result<Draft, Refusal> {
+    crate::read("job", bytes, &|_| Err("there is no such file".into()))
+}
 
 /// A file that uses most of what is read, and gives no warning.
 const RENDER: &str = include_str!("render.jsdl");

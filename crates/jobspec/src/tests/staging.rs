@@ -16,7 +16,7 @@ fn sources_are_decoded_and_targets_kept_as_written() {
         local: "my scripts/render.sh".into(),
         line: Some(31),
     };
-    let output = Output { path: "frames/1.png".parse().unwrap(), target: Some("file:///data/frame%201.png".into()) };
+    let output = Output::new("frames/1.png".parse().unwrap(), Some("file:///data/frame%201.png".into()));
     assert_eq!((sources, spec.inputs, spec.outputs), (vec![source], vec![], vec![output]));
 }
 

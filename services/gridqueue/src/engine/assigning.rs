@@ -54,7 +54,11 @@ impl Assigner {
     /// The same bytes each time, so that an assignment that is sent again still matches.
     pub(super) fn spec(&self, attempt: &Attempt) -> Bytes {
         let spec = &self.details[&attempt.member.job].spec;
-        if spec.array.is_some() { encode_spec(&spec.member(attempt.member.index)) } else { encode_spec(spec) }
+        if spec.array.is_some() {
+            encode_spec(&spec.member(attempt.member.index).unwrap_or_default())
+        } else {
+            encode_spec(spec)
+        }
     }
 
     pub(super) fn assign(&self, state: &State, attempt: &Attempt) -> v1::Assign {

@@ -38,6 +38,8 @@ pub(super) fn list(state: &State, around: &Surroundings, caller: &Owner, now: Ti
             queues: links.iter().map(|(queue, _)| queue.to_string()).collect(),
             bits_per_second: around.bandwidths.get(name).unwrap_or(&Bandwidth::ASSUMED).0,
             max_time: offer.max_time.map(wire_duration),
+            software: offer.software.iter().cloned().collect(),
+            shared: if bes.institution == caller.institution { offer.shared.clone() } else { Vec::new() },
             admits_caller: offer.admits(caller),
         };
         rows.push((offer.order, row));

@@ -139,6 +139,18 @@ impl Gridqueue for Jobs {
         Ok(v1::CancelResponse { was_unfinished: self.engine.ask(|reply| Event::Cancel(id, reply)).await? }.into())
     }
 
+    async fn hold(&self, _: Request<v1::HoldRequest>) -> Answer<v1::HoldResponse> {
+        Err(Status::unimplemented(""))
+    }
+
+    async fn restart(&self, _: Request<v1::RestartRequest>) -> Answer<v1::RestartResponse> {
+        Err(Status::unimplemented(""))
+    }
+
+    async fn clean(&self, _: Request<v1::CleanRequest>) -> Answer<v1::CleanResponse> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Answer<v1::ExplainResponse> {
         let (user, request) = from_user(request)?;
         let id = job_ref(request.id)?;
