@@ -57,6 +57,7 @@ fn list_beses(beses: &[Bes]) -> Result<()> {
         ">MAX TIME",
         ">BANDWIDTH",
         "FEATURES",
+        "SOFTWARE",
     ]);
     for bes in beses {
         let capacity = bes.capacity.unwrap_or_default();
@@ -73,10 +74,14 @@ fn list_beses(beses: &[Bes]) -> Result<()> {
             or_dash(bes.max_time.map(duration).map(length)),
             Bandwidth(bes.bits_per_second).to_string(),
             or_dash(Some(bes.features.join(","))),
+            or_dash(Some(software(bes).0.join(","))),
         ]);
     }
     say(table.render())?;
-    for Bes { name, state, detail, admits_caller, .. } in beses {
+    for Bes { name, state, detail, admits_caller, shared, .. } in beses {
+        if !shared.is_empty() {
+            say(plain(&format!("{name} runs your jobs in place under {}.", shared.join(", "))))?;
+        }
         if !detail.is_empty() {
             say(plain(&format!("{name} is {state}: {detail}")))?;
         }
@@ -85,6 +90,12 @@ fn list_beses(beses: &[Bes]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Its software, and the protocols that it stages.
+fn software(bes: &Bes) -> (Vec<&str>, Vec<&str>) {
+    let entries = bes.software.iter().map(String::as_str);
+    (entries.clone().filter(|it| !it.ends_with(':')).collect(), entries.filter_map(|it| it.strip_suffix(':')).collect())
 }
 
 fn bes_json(bes: &Bes) -> Value {
@@ -103,6 +114,9 @@ fn bes_json(bes: &Bes) -> Value {
         "free": amount(bes.free),
         "jobs": bes.jobs,
         "features": bes.features,
+        "software": software(bes).0,
+        "protocols": software(bes).1,
+        "shared": bes.shared,
         "queues": bes.queues,
         "bits_per_second": bes.bits_per_second,
         "max_time_seconds": bes.max_time.map(|time| time.seconds),

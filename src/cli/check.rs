@@ -1,130 +1,123 @@
 //! What a job would run, shown without contacting anybody.
 
-use std::io::{self, BufWriter, Write};
+mod json;
+mod text;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use gridcoop_model::JobSpec;
-use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
+use gridcoop_jobspec::write_jsdl;
+use gridcoop_model::{Input, JobSpec};
 
-use super::job::{Job, Source};
+use super::job::{Job, Source, programs};
 use super::options::JobOptions;
 use super::output::{say, tell};
-use super::table::Table;
-use super::words;
+use super::{submit, words};
 
 const MEMBERS_SHOWN: usize = 1000;
 
 pub(super) fn check(options: JobOptions, json: bool) -> Result<()> {
-    let mut job = Job::new(options)?;
-    let (_, missing) = job.find_inputs()?;
+    let (options, json) = options.untangled(json);
+    let mut jobs = Job::all(&options)?;
+    let (alternatives, mut job) = (jobs.len() - 1, jobs.swap_remove(0));
+    let (_, missing) = job.find_inputs(&mut submit::nothing_found())?;
     job.warnings.extend(missing);
+    job.warnings.extend(job.unsent_file().map(|advice| format!("{advice} (unless it runs in place)")));
+    if options.jsdl {
+        return print_jsdl(job, alternatives);
+    }
+    let listing = Listing::new(job, alternatives)?;
     if json {
-        return print_json(&job);
+        return json::print(&listing);
     }
-    job.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-    say(summary(&job))?;
-    let Some(array) = &job.spec.array else { return Ok(()) };
-    let mut table = Table::new(&[">MEMBER", "OUTPUTS"]);
-    for index in array.indices().take(MEMBERS_SHOWN) {
-        let JobSpec { outputs, stdout, stderr, .. } = job.spec.member(index)?;
-        let paths = outputs.into_iter().map(|output| output.path).chain(stdout).chain(stderr);
-        table.row([index.to_string(), paths.map(|path| path.to_string()).collect::<Vec<_>>().join(" ")]);
+    warn(&listing.job.warnings);
+    text::print(&listing)
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+}
+
+fn print_jsdl(mut job: Job, alternatives: usize) -> Result<()> {
+    let mut sources = Vec::new();
+    let own = job.sources.first().filter(|_| job.spec.workflow.is_none());
+    for Source { path, uri, local, line, optional, .. } in own.into_iter().flatten().cloned() {
+        match path {
+            Some(path) => sources.push(gridcoop_jobspec::Source { path, uri, local, line, optional }),
+            None => job.warnings.push(format!("JSDL cannot make {uri:?} the job's own folder, so it is left out")),
+        }
     }
-    say(format_args!("\n{}", table.render()))?;
-    match (array.count() as usize).saturating_sub(MEMBERS_SHOWN) {
-        0 => Ok(()),
-        more => say(format_args!("… and {more} more")),
+    job.warnings.extend((alternatives > 0).then(|| "only the first of the file's alternatives is written".into()));
+    let (text, unsaid) = write_jsdl(&job.spec, &sources).map_err(|cause| job.refuse(cause))?;
+    warn(&[job.warnings, unsaid].concat());
+    say(text.trim_end())
+}
+
+/// A job's first members, with local inputs listed like remote ones.
+struct Listing {
+    job: Job,
+    alternatives: usize,
+    members: Vec<Member>,
+}
+
+struct Member {
+    index: Option<u32>,
+    spec: JobSpec,
+    /// The local folders that fill the job's own.
+    folders: Vec<String>,
+    /// Positions in its workflow's `edges`.
+    edges: Vec<usize>,
+}
+
+impl Listing {
+    fn new(mut job: Job, alternatives: usize) -> Result<Self> {
+        for (spec, sources) in programs(&mut job.spec).iter_mut().zip(&mut job.sources) {
+            let placed = sources.extract_if(.., |source| source.path.is_some());
+            let listed = placed.filter_map(|it| Some(Input::Remote { path: it.path?, uri: it.uri, checksum: None }));
+            spec.inputs.splice(..0, listed);
+        }
+        let (spec, mut members) = (&job.spec, Vec::new());
+        let indices = match &spec.array {
+            Some(array) => array.indices().take(MEMBERS_SHOWN).map(Some).collect(),
+            None => vec![None],
+        };
+        for (position, index) in indices.into_iter().enumerate() {
+            let program = spec.workflow.as_ref().map_or(0, |workflow| workflow.nodes[position].job as usize);
+            let folders = job.sources[program].iter().map(|source| source.uri.clone()).collect();
+            let spec = words::shown(spec, index).map_err(|cause| job.refuse(cause))?;
+            members.push(Member { index, spec, folders, edges: Vec::new() });
+        }
+        for (at, edges) in spec.workflow.iter().flat_map(|workflow| workflow.edges.iter().enumerate()) {
+            for child in edges.children.iter().filter(|child| (**child as usize) < MEMBERS_SHOWN) {
+                members[*child as usize].edges.push(at);
+            }
+        }
+        Ok(Self { job, alternatives, members })
     }
-}
 
-fn summary(Job { spec, sources, queue, .. }: &Job) -> String {
-    let mut table = Table::of_fields();
-    table.field("Name", [spec.title()]);
-    table.field("Command", [words::command(spec)]);
-    table.field("Starts in", &spec.directory);
-    table.field("Environment", spec.environment.iter().map(|(key, value)| format!("{key}={value}")));
-    table.field("Queue", [queue]);
-    table.field("Resources", [words::resources(&spec.resources)]);
-    table.field("Only on", &spec.bes);
-    table.field("Private", spec.private.then_some("yes"));
-    table.field("Reruns", spec.no_rerun.then_some("no"));
-    table.field(
-        "Array",
-        spec.array.as_ref().map(|array| format!("{array} ({})", words::count(array.count(), "member"))),
-    );
-    table.field(
-        "Inputs",
-        sources.iter().map(|source| match place(source) {
-            path if path == source.uri => path.into(),
-            path => format!("{path} from {}", source.uri),
-        }),
-    );
-    table.field("Stdin", &spec.stdin);
-    table.field("Stdout", &spec.stdout);
-    table.field("Stderr", &spec.stderr);
-    table.field(
-        "Outputs",
-        spec.outputs.iter().map(|output| match &output.target {
-            Some(target) => format!("{} to {target}", output.path),
-            None => output.path.to_string(),
-        }),
-    );
-    table.render()
-}
-
-fn place(source: &Source) -> &str {
-    source.path.as_ref().map_or(".", |path| path.as_str())
-}
-
-#[derive(Serialize)]
-struct Report<'a> {
-    count: u32,
-    #[serde(serialize_with = "members")]
-    jobs: &'a Job,
-    warnings: &'a [String],
-}
-
-/// Straight to stdout, because a thousand members may each list thousands of files.
-fn print_json(job: &Job) -> Result<()> {
-    let report = Report { count: job.spec.member_count(), jobs: job, warnings: &job.warnings };
-    let mut out = BufWriter::new(io::stdout().lock());
-    let written = serde_json::to_writer_pretty(&mut out, &report).map_err(io::Error::from);
-    match written.and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn members<S: Serializer>(job: &Job, serializer: S) -> Result<S::Ok, S::Error> {
-    let Job { spec, sources, .. } = job;
-    match &spec.array {
-        Some(array) => serializer.collect_seq(
-            array.indices().take(MEMBERS_SHOWN).map(|index| member(&spec.member(index).unwrap_or_default(), sources)),
-        ),
-        None => serializer.collect_seq([member(spec, sources)]),
+    /// A node's parents' names, or else the jobs that it is after.
+    fn parents(&self, member: &Member) -> Vec<String> {
+        let Some(workflow) = &self.job.spec.workflow else {
+            return member.spec.after.iter().map(ToString::to_string).collect();
+        };
+        let parents: BTreeSet<_> = member.edges.iter().flat_map(|at| &workflow.edges[*at].parents).collect();
+        parents.into_iter().map(|parent| workflow.nodes[*parent as usize].name.clone()).collect()
     }
 }
 
-fn member(spec: &JobSpec, sources: &[Source]) -> Value {
-    let resources = &spec.resources;
-    json!({
-        "name": spec.name,
-        "executable": spec.executable,
-        "arguments": spec.arguments,
-        "environment": spec.environment,
-        "directory": spec.directory,
-        "stdin": spec.stdin,
-        "stdout": spec.stdout,
-        "stderr": spec.stderr,
-        "cores": resources.cores,
-        "nodes": resources.nodes,
-        "memory_bytes": resources.memory,
-        "time_seconds": resources.time.map(|time| time.as_secs()),
-        "gpus": resources.gpus,
-        "features": resources.features,
-        "inputs": sources.iter().map(|source| json!({"path": place(source), "uri": source.uri})).collect::<Value>(),
-        "outputs": spec.outputs.iter().map(|output| json!({"path": output.path, "uri": output.target})).collect::<Value>(),
-        "after": [],
-    })
+impl Member {
+    /// Each path once, with its URI unless only an earlier job can give it.
+    fn inputs(&self) -> Vec<(&str, Option<&str>)> {
+        let mut inputs: Vec<_> = self.folders.iter().map(|uri| (".", Some(uri.as_str()))).collect();
+        let mut listed = BTreeSet::new();
+        for input in &self.spec.inputs {
+            let Some(path) = input.path() else { continue };
+            match (listed.insert(path), input) {
+                (_, Input::Remote { uri, .. }) => inputs.push((path.as_str(), Some(uri))),
+                (true, Input::Inherited { .. }) => inputs.push((path.as_str(), None)),
+                _ => {}
+            }
+        }
+        inputs
+    }
 }

@@ -37,7 +37,17 @@ pub(super) async fn fetch(client: &Client, id: JobRef, folder: Option<&Path>, js
         let states = words::states(&status.counts);
         bail!("job {id} has not finished ({states}), so these are not all its files; wait with \"coop wait {id}\"");
     }
-    if count == 0 {
+    if let Some(folder) = &spec.in_place {
+        complain(format_args!("job {id} ran in place, so its files are in {}", plain(folder)));
+    } else if count == 0
+        && folder.is_none()
+        && spec.parts().flat_map(|part| &part.outputs).any(|it| it.target.is_some())
+    {
+        complain(format_args!(
+            "job {id} ({}) has no files for this machine; for copies of any that have remote targets, give a folder",
+            status.state
+        ));
+    } else if count == 0 {
         complain(format_args!(
             "job {id} ({}) has no output files; for what it printed, see \"coop logs {id}\"",
             status.state
@@ -57,7 +67,13 @@ pub(super) async fn write_files(
     let progress = Transfer::new("Fetching");
     let (mut files, mut count) = (client.fetch(status, spec, folder, &progress), 0);
     while let Some(file) = files.try_next().await? {
-        written(&file)?;
+        match file.written {
+            true => written(&file)?,
+            false => complain(format_args!(
+                "{:?} exists, and the job asks not to overwrite it; get the new one with \"coop fetch {} DIR\"",
+                file.path, file.id
+            )),
+        }
         count += 1;
     }
     Ok(count)

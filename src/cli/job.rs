@@ -1,110 +1,129 @@
 //! One job out of a file or command and its options, with the place that each part came from.
 
+mod file;
+mod files;
+mod in_place;
+mod script;
+mod source;
+mod typed;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use gridcoop_client::{InputError, Inputs};
-use gridcoop_jobspec::{Draft, MAX_FILE_BYTES};
-use gridcoop_model::{Cores, JobPath, JobSpec, Name, Output};
+use gridcoop_jobspec::{Credential, Draft};
+use gridcoop_model::{Changes, Cores, JobSpec, Name};
 
+use self::file::place;
+use self::script::Script;
+pub(super) use self::source::Source;
 use super::options::JobOptions;
 use crate::Refused;
 
 pub(super) struct Job {
-    /// It has no inputs until `sources` have been read.
+    /// It has no stored inputs until `sources` have been read.
     pub spec: JobSpec,
-    pub sources: Vec<Source>,
+    /// For each of its `programs`.
+    pub sources: Vec<Vec<Source>>,
+    pub credentials: Vec<Credential>,
     pub queue: Name,
     pub key: Option<String>,
     pub file: Option<PathBuf>,
     pub warnings: Vec<String>,
+    /// If the file is a batch script.
+    script: Option<Script>,
     /// By requirement: `job.jsdl:14: TotalCPUCount`, or `--cores`.
     askers: BTreeMap<&'static str, String>,
 }
 
-pub(super) struct Source {
-    /// Its place in the job's folder. `None` is that folder itself.
-    pub path: Option<JobPath>,
-    /// As it was written.
-    pub uri: String,
-    local: PathBuf,
-    /// What messages about it start with.
-    origin: String,
+/// The specs that name a program: a workflow's jobs, or else the job itself.
+pub(super) fn programs(spec: &mut JobSpec) -> &mut [JobSpec] {
+    match spec.workflow.is_some() {
+        true => spec.workflow.as_mut().map(|workflow| workflow.jobs.as_mut_slice()).unwrap_or_default(),
+        false => std::slice::from_mut(spec),
+    }
 }
 
 impl Job {
-    pub(super) fn new(mut options: JobOptions) -> Result<Self, Refused> {
-        let file = options.file.take();
-        let mut words = std::mem::take(&mut options.arguments).into_iter().chain(std::mem::take(&mut options.command));
-        let Draft { mut spec, sources, warnings, origins, .. } =
-            file.as_deref().map(read).transpose()?.unwrap_or_default();
-        if file.is_none() {
+    /// The job, and then its alternatives.
+    pub(super) fn all(options: &JobOptions) -> Result<Vec<Self>, Refused> {
+        let (mut draft, bytes) = options.file.as_deref().map(file::read).transpose()?.unwrap_or_default();
+        let alternatives = std::mem::take(&mut draft.alternatives);
+        [draft].into_iter().chain(alternatives).map(|draft| Self::new(draft, &bytes, options)).collect()
+    }
+
+    fn new(draft: Draft, bytes: &[u8], options: &JobOptions) -> Result<Self, Refused> {
+        let path = options.file.as_deref().unwrap_or(Path::new(""));
+        let script = Script::of(&draft, path, bytes);
+        let Draft { mut spec, sources, mut node_sources, credentials, warnings, origins, .. } = draft;
+        match &spec.workflow {
+            Some(workflow) => node_sources.resize_with(workflow.jobs.len(), Vec::new),
+            None => node_sources = vec![sources],
+        }
+        let mut words = options.arguments.iter().chain(&options.command).cloned();
+        if options.file.is_none() {
             spec.executable = words.next().unwrap_or_default();
         }
         spec.arguments.extend(words);
 
-        let path = file.as_deref().unwrap_or(Path::new(""));
-        let source = |source: gridcoop_jobspec::Source| Source {
-            path: Some(source.path),
-            uri: source.uri,
-            local: path.with_file_name("").join(source.local),
-            origin: place(path, source.line),
-        };
         let asker = |(requirement, origin): (_, gridcoop_jobspec::Origin)| {
-            (requirement, format!("{}: {}", place(path, Some(origin.line)), origin.element))
+            (requirement, format!("{}: {}", place(path, None, Some(origin.line)), origin.element))
         };
         let mut job = Self {
             spec,
-            sources: sources.into_iter().map(source).collect(),
+            sources: node_sources.into_iter().map(|list| list.into_iter().map(Source::from).collect()).collect(),
+            credentials,
             queue: options.queue.clone(),
-            key: options.key.take(),
+            key: options.key.clone(),
+            file: options.file.clone(),
             warnings: warnings
                 .iter()
-                .map(|note| format!("{}: {}", place(path, Some(note.line)), note.message))
+                .map(|note| format!("{}: {}", place(path, note.file.as_deref(), Some(note.line)), note.message))
                 .collect(),
+            script,
             askers: origins.into_iter().map(asker).collect(),
-            file,
         };
-        job.set_files(&options)?;
-        job.set_resources(&options);
-        job.set_the_rest(options);
+        job.check_options(options)?;
+        job.set_the_whole(options);
+        programs(&mut job.spec).iter_mut().for_each(|spec| set_program(spec, options));
+        job.set_files(options)?;
         job.spec.validate().map_err(|cause| job.refuse(cause))?;
         Ok(job)
     }
 
-    fn set_files(&mut self, options: &JobOptions) -> Result<(), Refused> {
-        let added = options.input.iter().map(|local| Source::typed(local, "--input")).collect::<Result<Vec<_>, _>>()?;
-        self.sources.retain(|source| added.iter().all(|added| added.path != source.path));
-        self.sources.extend(added);
-        for path in &options.output {
-            self.spec.outputs.retain(|output| output.path != *path);
-            self.spec.outputs.push(Output::new(path.clone(), None));
+    fn check_options(&self, options: &JobOptions) -> Result<(), Refused> {
+        if let Some(word) = options.unknown.as_ref().filter(|_| self.script.is_none()) {
+            return Err(Refused(format!("there is no option {word}; if it is for the program, write -- before it")));
         }
-        let program = &self.spec.executable;
-        if self.file.is_none() && program.contains('/') && !program.starts_with('/') {
-            let source = Source::typed(Path::new(program), "the command")?;
-            if let Some(path) = source.path.as_ref().filter(|_| program.parse::<JobPath>().is_err()) {
-                self.spec.executable = format!("./{path}");
-                self.sources.push(source);
-            } else if !self.sources.iter().any(|other| other.holds(source.path.as_ref())) {
-                self.sources.push(source);
+        if options.array.is_some() && (self.spec.sweep.is_some() || self.spec.workflow.is_some()) {
+            return Err(self.refuse("a sweep or workflow numbers its own members; leave out --array"));
+        }
+        let for_one = [
+            ("arguments", !options.arguments.is_empty() || !options.command.is_empty()),
+            ("--output", !options.output.is_empty()),
+            ("--folder", options.folder),
+            ("--in-place", options.in_place),
+        ];
+        match for_one.iter().find(|(_, given)| *given && self.spec.workflow.is_some()) {
+            Some((what, _)) => {
+                Err(self.refuse(format_args!("a workflow takes no {what}; say that in its nodes' files")))
             }
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    fn set_resources(&mut self, options: &JobOptions) {
-        let resources = &mut self.spec.resources;
-        resources.cores = options.cores.map(Cores).or(resources.cores);
-        resources.nodes = options.nodes.or(resources.nodes);
-        resources.memory = options.memory.or(resources.memory);
-        resources.time = options.time.or(resources.time);
-        resources.gpus = options.gpus.or(resources.gpus);
-        if !options.feature.is_empty() {
-            resources.features = options.feature.iter().cloned().collect();
-        }
+    fn set_the_whole(&mut self, options: &JobOptions) {
+        let spec = &mut self.spec;
+        spec.name = options.name.clone().or(spec.name.take());
+        spec.array = options.array.clone().or(spec.array.take());
+        spec.bes = options.bes.clone().or(spec.bes.take());
+        spec.max_failures = options.max_failures.or(spec.max_failures);
+        spec.after.extend(&options.after);
+        spec.after.sort();
+        spec.after.dedup();
+        spec.private |= options.private;
+        spec.no_rerun |= options.no_rerun;
+        spec.held |= options.hold;
         let given = [
             ("cores", "--cores", options.cores.is_some()),
             ("nodes", "--nodes", options.nodes.is_some()),
@@ -116,41 +135,14 @@ impl Job {
         self.askers.extend(given.into_iter().filter(|given| given.2).map(|(name, option, _)| (name, option.into())));
     }
 
-    fn set_the_rest(&mut self, options: JobOptions) {
-        let spec = &mut self.spec;
-        spec.name = options.name.or(spec.name.take());
-        spec.array = options.array.or(spec.array.take());
-        spec.bes = options.bes.or(spec.bes.take());
-        spec.environment.extend(options.env);
-        spec.private |= options.private;
-        spec.no_rerun |= options.no_rerun;
-        if let Some(output) = spec.outputs.iter().find(|output| output.path.names_task() && spec.array.is_none()) {
-            let path = output.path.as_str();
-            self.warnings.push(format!("the output {path:?} is taken as it is written, because there is no --array"));
-        }
+    /// Whether the current folder goes along, and comes back.
+    fn takes_folder(&self, options: &JobOptions) -> bool {
+        options.folder || (self.spec.changes == Changes::All && self.spec.workflow.is_none() && !options.in_place)
     }
 
-    /// The program's place in the job's folder, if it may be there.
-    pub(super) fn program(&self) -> Option<JobPath> {
-        self.spec.executable.parse().ok()
-    }
-
-    /// Walks the sources. Those that do not exist come back as messages.
-    pub(super) fn find_inputs(&self) -> Result<(Inputs, Vec<String>), Refused> {
-        let (mut inputs, mut missing) = (Inputs::default(), Vec::new());
-        for Source { path, local, origin, .. } in &self.sources {
-            match inputs.add(local, path.as_ref()) {
-                Ok(()) => {}
-                Err(cause @ InputError::Missing(_)) => missing.push(format!("{origin}: {cause}")),
-                Err(cause) => return Err(Refused(format!("{origin}: {cause}"))),
-            }
-        }
-        let program = &self.spec.executable;
-        let is_sent = self.file.is_none() && program.contains('/') && !program.starts_with('/');
-        if is_sent && missing.is_empty() && !self.program().is_some_and(|path| inputs.has_file(&path)) {
-            missing.push(format!("the command {program:?} is not a file; check the path"));
-        }
-        Ok((inputs, missing))
+    /// Where the file's relative paths start.
+    fn folder(&self) -> &Path {
+        self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
     }
 
     pub(super) fn refuse(&self, cause: impl Display) -> Refused {
@@ -166,42 +158,27 @@ impl Job {
     }
 }
 
-impl Source {
-    fn typed(local: &Path, origin: &str) -> Result<Self, Refused> {
-        let refuse = |cause: &dyn Display| Refused(format!("{origin}: {local:?} cannot be sent: {cause}"));
-        let path: PathBuf = if local.is_relative() && !local.components().any(|part| part == Component::ParentDir) {
-            local.components().filter(|part| *part != Component::CurDir).collect()
-        } else if let Some(name) = local.file_name() {
-            name.into()
-        } else {
-            let folder = local.canonicalize().map_err(|cause| refuse(&cause))?;
-            folder.file_name().ok_or_else(|| refuse(&"it is the whole file system"))?.into()
-        };
-        let path = match path.to_str().ok_or_else(|| refuse(&"its name is not UTF-8; rename it"))? {
-            "" => None,
-            text => Some(text.parse().map_err(|cause| refuse(&cause))?),
-        };
-        Ok(Self { path, uri: local.display().to_string(), local: local.into(), origin: origin.into() })
+fn set_program(spec: &mut JobSpec, options: &JobOptions) {
+    let resources = &mut spec.resources;
+    resources.cores = options.cores.map(Cores).or(resources.cores);
+    resources.nodes = options.nodes.or(resources.nodes);
+    resources.memory = options.memory.or(resources.memory);
+    resources.time = options.time.or(resources.time);
+    resources.gpus = options.gpus.or(resources.gpus);
+    // The file's tasks give way to fewer cores or more nodes, and --tasks alone brings a core for each.
+    let (nodes, cores) = (resources.node_count(), resources.footprint().cores.0);
+    let fitted =
+        |tasks: u32| if options.cores.or(options.nodes).is_some() { tasks.max(nodes).min(cores) } else { tasks };
+    resources.tasks = options.tasks.or(resources.tasks.map(fitted));
+    if let Some(tasks) = options.tasks.filter(|tasks| *tasks > cores && options.cores.is_none()) {
+        resources.cores = Some(Cores(tasks));
     }
-
-    fn holds(&self, path: Option<&JobPath>) -> bool {
-        self.path.as_ref().is_none_or(|own| path.is_some_and(|path| path.is_within(own)))
+    if !options.feature.is_empty() {
+        resources.features = options.feature.iter().cloned().collect();
     }
-}
-
-fn place(file: &Path, line: Option<u32>) -> String {
-    line.map_or_else(|| file.display().to_string(), |line| format!("{}:{line}", file.display()))
-}
-
-fn read(file: &Path) -> Result<Draft, Refused> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(file).and_then(|open| open.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|cause| match (cause.kind(), file.display()) {
-        (io::ErrorKind::NotFound, file) => {
-            Refused(format!("{file}: there is no such job file; check the path, or for a command write -- before it"))
-        }
-        (_, file) => Refused(format!("{file}: cannot be read as a job file: {cause}")),
-    })?;
-    gridcoop_jobspec::read("", &bytes, &|_| Err(String::new()))
-        .map_err(|refusal| Refused(format!("{}: {}", place(file, refusal.line), refusal.message)))
+    resources.software.extend(options.software.iter().map(|name| name.to_lowercase()));
+    spec.environment.extend(options.env.iter().cloned());
+    spec.bes = options.bes.clone().or(spec.bes.take());
+    spec.recovery.retries = options.retries.unwrap_or(spec.recovery.retries);
+    spec.no_rerun |= options.no_rerun;
 }

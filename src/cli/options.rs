@@ -1,12 +1,14 @@
 //! The options that describe a job.
 
+mod untangle;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use gridcoop_jobspec::parse_time_limit;
-use gridcoop_model::{Array, Bytes, JobPath, Name, Queue};
+use gridcoop_model::{Array, Bytes, JobRef, Name, Queue};
 
 pub(super) const RUN_EXAMPLES: &str = "\
 Examples:
@@ -17,6 +19,8 @@ Examples:
 pub(super) const SUBMIT_EXAMPLES: &str = "\
 Examples:
   coop submit job.jsdl --queue low
+  coop submit --folder simulate.sbatch input.dat
+  coop submit pipeline.dag --max-failures 3
   coop submit --time 2h --memory 8G --input model.py -- python3 model.py
   coop submit --array 1-100%10 --output 'pose_{task}.pdbqt' -- ./dock.sh";
 
@@ -26,15 +30,18 @@ pub(super) fn usage(command: &str) -> String {
 
 #[derive(clap::Args)]
 pub(crate) struct JobOptions {
-    /// A JSDL file. Options override what it says
+    /// A JSDL file, batch script or DAG. Options override what it says
     #[arg(required_unless_present = "command")]
     pub(super) file: Option<PathBuf>,
-    /// More arguments for the file's program. Put -- before any that start with a dash
-    #[arg(value_name = "ARGS", allow_negative_numbers = true)]
+    /// More arguments for the file's program. Put -- before any that look like these options
+    #[arg(value_name = "ARGS", allow_hyphen_values = true)]
     pub(super) arguments: Vec<String>,
     /// A program and its arguments, which no shell reads. A relative path, such as ./run.sh, is sent along
     #[arg(last = true)]
     pub(super) command: Vec<String>,
+    /// The first word after the file, and before any --, that looks like an option and is none of these.
+    #[arg(skip)]
+    pub(super) unknown: Option<String>,
 
     /// The quality of service: high, regular or low (see "coop queue list")
     #[arg(long, default_value = Queue::DEFAULT)]
@@ -55,14 +62,39 @@ pub(crate) struct JobOptions {
     /// Fail, rather than start again, if a site loses the job after it may have started
     #[arg(long)]
     pub(super) no_rerun: bool,
+    /// Run a member again, up to N times, if it fails. Each run is charged
+    #[arg(long, value_name = "N")]
+    pub(super) retries: Option<u32>,
+    /// Start no more members once N have failed
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(super) max_failures: Option<u32>,
+    /// Start when these jobs have succeeded, with their outputs in the job's folder; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub(super) after: Vec<JobRef>,
+    /// Do not start until "coop release"
+    #[arg(long)]
+    pub(super) hold: bool,
+    /// With "coop check": write the job as JSDL
+    #[arg(long)]
+    pub(super) jsdl: bool,
 
-    /// Send a file or folder along; may be repeated. A relative path is kept in the job's folder, and any other
-    /// arrives under its last name
-    #[arg(long, value_name = "PATH", help_heading = "Files")]
-    pub(super) input: Vec<PathBuf>,
-    /// Bring back a file or folder that the job writes; may be repeated. In an array, {task} is the member's index
-    #[arg(long, value_name = "PATH", help_heading = "Files")]
-    pub(super) output: Vec<JobPath>,
+    /// Send a file, folder or pattern along, or have the site fetch a URI, which may end in #sha256=HEX; may be
+    /// repeated. Without PATH= a relative path is kept in the job's folder, and any other arrives under its last name
+    #[arg(long, value_name = "[PATH=]SOURCE", help_heading = "Files")]
+    pub(super) input: Vec<String>,
+    /// Bring back a file, folder or pattern that the job writes, or have the site deliver it to a URI; may be
+    /// repeated. In an array, {task} is the member's index
+    #[arg(long, value_name = "PATH[=TARGET]", help_heading = "Files")]
+    pub(super) output: Vec<String>,
+    /// Send the current folder along, and bring back what the job changes in it
+    #[arg(long, help_heading = "Files")]
+    pub(super) folder: bool,
+    /// Run in the current folder itself, on a BES of your institution that shares it
+    #[arg(long, conflicts_with = "folder", help_heading = "Files")]
+    pub(super) in_place: bool,
+    /// Run the program in this container image, with Apptainer
+    #[arg(long, value_name = "FILE|URI", help_heading = "Files")]
+    pub(super) image: Option<String>,
 
     /// Cores, in total over all nodes [default: one a node]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Resources")]
@@ -70,6 +102,9 @@ pub(crate) struct JobOptions {
     /// Nodes [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Resources")]
     pub(super) nodes: Option<u32>,
+    /// Processes, such as MPI ranks, that share the cores
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), help_heading = "Resources")]
+    pub(super) tasks: Option<u32>,
     /// Memory in total, such as 500M or 4G [default: what the site gives]
     #[arg(long, value_name = "SIZE", help_heading = "Resources")]
     pub(super) memory: Option<Bytes>,
@@ -82,6 +117,9 @@ pub(crate) struct JobOptions {
     /// Run only where this is offered, such as infiniband (see "coop bes list"); may be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Resources")]
     pub(super) feature: Vec<Name>,
+    /// Run only where this is installed, such as gromacs or gromacs/2024 (see "coop bes list"); may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Resources")]
+    pub(super) software: Vec<String>,
     /// Run only on this BES
     #[arg(long, value_name = "NAME", help_heading = "Resources")]
     pub(super) bes: Option<Name>,

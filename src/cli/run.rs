@@ -20,15 +20,14 @@ use super::status::status_json;
 use super::{submit, wait};
 
 pub(super) async fn run(options: JobOptions, json: bool) -> Result<ExitCode> {
-    let (mut job, inputs) = submit::prepare(options)?;
-    let client = super::patient_client()?;
-    submit::send_inputs(&client, &mut job, inputs).await?;
+    let (options, json) = options.untangled(json);
+    let (client, jobs) = submit::prepare(options, super::patient_client).await?;
 
     // From here on the job may exist, so Ctrl-C must not simply kill this process.
     let mut interrupts = signal(SignalKind::interrupt())?;
     let cancel = Notify::new();
-    let status = {
-        let mut following = pin!(submit_and_follow(&client, &job, &cancel, json));
+    let (status, job) = {
+        let mut following = pin!(submit_and_follow(&client, &jobs, &cancel, json));
         let mut asked = false;
         loop {
             tokio::select! {
@@ -65,8 +64,17 @@ pub(super) async fn run(options: JobOptions, json: bool) -> Result<ExitCode> {
     Ok(exit_status(status.state, status.exit_code).into())
 }
 
-async fn submit_and_follow(client: &Client, job: &Job, cancel: &Notify, json: bool) -> Result<JobStatus> {
-    let id = JobRef::from(submit::send(client, job).await?);
+async fn submit_and_follow<'a>(
+    client: &Client,
+    jobs: &'a [Job],
+    cancel: &Notify,
+    json: bool,
+) -> Result<(JobStatus, &'a Job)> {
+    let (id, job) = submit::send(client, jobs).await?;
+    let id = JobRef::from(id);
+    if job.spec.held {
+        complain(format_args!("job {id} is on hold until \"coop release {id}\""));
+    }
     let cancelling = async {
         cancel.notified().await;
         client.cancel(id).await?;
@@ -76,7 +84,9 @@ async fn submit_and_follow(client: &Client, job: &Job, cancel: &Notify, json: bo
         status = follow(client, id, json) => status,
         failure = cancelling => failure,
     };
-    outcome.with_context(|| format!("job {id} was submitted and may still run (see \"coop status {id}\")"))
+    outcome
+        .map(|status| (status, job))
+        .with_context(|| format!("job {id} was submitted and may still run (see \"coop status {id}\")"))
 }
 
 async fn follow(client: &Client, id: JobRef, json: bool) -> Result<JobStatus> {

@@ -54,11 +54,18 @@ pub(super) async fn list(client: &Client, all_users: bool, json: bool) -> Result
 }
 
 pub(super) async fn show(client: &Client, id: JobRef, json: bool) -> Result<()> {
-    let (job, spec) = client.job(id).await?;
     if json {
-        return say_json(&status_json(&job));
+        return say_json(&status_json(&client.status(id).await?));
     }
-    let hint = if job.state == JobState::Waiting { format!(" (see \"coop why {id}\")") } else { String::new() };
+    let (job, whole) = client.job(id).await?;
+    let lists_nodes = job.array && whole.workflow.is_some();
+    let member = id.member.or(whole.sweep.as_ref().and(whole.array.as_ref()).and_then(|array| array.index_at(0)));
+    let spec = if lists_nodes { None } else { words::shown(&whole, member).ok() };
+    let hint = match job.state {
+        JobState::Waiting => format!(" (see \"coop why {id}\")"),
+        JobState::Held => format!(" (until \"coop release {id}\")"),
+        _ => String::new(),
+    };
     let mut table = Table::of_fields();
     table.field("Job", [job.id]);
     table.field("Name", [&job.name]);
@@ -70,13 +77,31 @@ pub(super) async fn show(client: &Client, id: JobRef, json: bool) -> Result<()> 
     table.field("Queue", [&job.queue]);
     table.field("BES", &job.bes);
     table.field("Attempts", [job.attempts]);
-    table.field("Command", [words::command(&spec)]);
-    table.field("Resources", [words::resources(&spec.resources)]);
+    table.field("Command", spec.as_ref().map(words::command));
+    table.field("Resources", spec.map(|spec| words::resources(&spec.resources)));
+    table.field("In place", &whole.in_place);
+    table.field("After", &whole.after);
     table.field("Submitted", job.submitted_at.map(local_time));
     table.field("Started", job.started_at.map(local_time));
     table.field("Finished", job.finished_at.map(local_time));
     table.field("Time", run_time(&job).map(length));
-    say(table.render())
+    say(table.render())?;
+    if lists_nodes { list_nodes(client, &job).await } else { Ok(()) }
+}
+
+async fn list_nodes(client: &Client, job: &JobStatus) -> Result<()> {
+    let nodes: Vec<JobStatus> = client.members(job.id.job).take(JOBS_SHOWN).try_collect().await?;
+    let mut table = Table::new(&[">ID", "NODE", "STATE", "BES", ">TIME", "DETAIL"]);
+    for node in &nodes {
+        let (bes, time) = (or_dash(node.bes.as_ref()), or_dash(run_time(node).map(length)));
+        let detail = node.message.clone().unwrap_or_default();
+        table.row([node.id.to_string(), shortened(&node.name), node.state.to_string(), bes, time, detail]);
+    }
+    match (nodes.len(), (job.counts.total() as usize).saturating_sub(nodes.len())) {
+        (0, _) => Ok(()),
+        (_, 0) => say(format_args!("\n{}", table.render())),
+        (_, more) => say(format_args!("\n{}\n… and {more} more", table.render())),
+    }
 }
 
 pub(super) fn status_json(job: &JobStatus) -> Value {

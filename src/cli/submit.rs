@@ -1,56 +1,82 @@
 //! Sending a job: every check first, then the inputs that the store lacks, then the job itself.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
 use anyhow::{Result, bail};
-use gridcoop_client::{Client, Error, Inputs};
-use gridcoop_jobspec::local_path;
-use gridcoop_model::JobId;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use gridcoop_client::{Client, Error, Found, Home, Inputs};
+use gridcoop_model::{JobId, JobPath, JobSpec};
 use serde_json::json;
 
-use super::job::Job;
+use super::credentials;
+use super::job::{Job, programs};
 use super::options::JobOptions;
-use super::output::{confirm, tell};
+use super::output::{complain, confirm, tell};
 use super::progress::Transfer;
 use crate::Refused;
 
 pub(super) async fn submit(options: JobOptions, json: bool) -> Result<()> {
-    let (mut job, inputs) = prepare(options)?;
-    let client = super::client()?;
-    send_inputs(&client, &mut job, inputs).await?;
-    let id = send(&client, &job).await?;
+    let (options, json) = options.untangled(json);
+    let (client, jobs) = prepare(options, super::client).await?;
+    let (id, _) = send(&client, &jobs).await?;
     confirm(json, &json!({"id": id}), id)
 }
 
-/// All that can be checked without the co-operative.
-pub(super) fn prepare(options: JobOptions) -> Result<(Job, Inputs)> {
-    let mut job = Job::new(options)?;
-    let (inputs, missing) = job.find_inputs()?;
-    if !missing.is_empty() {
-        return Err(Refused(missing.join("\n")).into());
+/// The job and its alternatives, with all that they need in the store. What can be checked offline is checked first.
+pub(super) async fn prepare(options: JobOptions, connect: fn() -> Result<Client>) -> Result<(Client, Vec<Job>)> {
+    if options.jsdl {
+        bail!(Refused("--jsdl is for \"coop check\"; a JSDL file needs no option to be submitted".into()));
     }
-    if let Some(file) = &job.file {
-        let folder = std::path::absolute(file)?.with_file_name("");
-        for target in job.spec.outputs.iter_mut().filter_map(|output| output.target.as_mut()) {
-            *target = file_uri(&folder.join(local_path(target)?));
+    let mut jobs = Job::all(&options)?;
+    let (mut found, mut inputs) = find_inputs(&jobs)?;
+    jobs[0].warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
+    let client = connect()?;
+    if jobs[0].is_bare_script() {
+        complain(jobs[0].place_bare_script(&client.beses().await?)?);
+        (found, inputs) = find_inputs(&jobs)?;
+    }
+    let files = found.hash(&Transfer::new("Reading inputs")).await?;
+    for (job, inputs) in jobs.iter_mut().zip(inputs) {
+        job.anchor_targets()?;
+        for (spec, inputs) in programs(&mut job.spec).iter_mut().zip(inputs) {
+            spec.inputs.splice(..0, inputs.list(&files, &program_paths(spec)));
+        }
+        job.spec.validate().map_err(|cause| job.refuse(cause))?;
+        if has_remote_files(&job.spec) {
+            credentials::attach(&client, &mut job.spec, &job.credentials).await?;
         }
     }
-    job.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-    Ok((job, inputs))
-}
-
-pub(super) async fn send_inputs(client: &Client, job: &mut Job, inputs: Inputs) -> Result<()> {
-    let (inputs, files) = inputs.hash(job.program().as_ref(), &Transfer::new("Reading inputs")).await?;
-    job.spec.inputs = inputs;
     let missing = client.missing(&files).await?;
     if !missing.is_empty() {
         // A mistyped name must not cost an upload.
-        check_queue(client, job).await?;
+        check_queue(&client, &jobs[0]).await?;
         client.upload(missing, &Transfer::new("Sending inputs")).await?;
     }
-    Ok(())
+    Ok((client, jobs))
+}
+
+/// The user's credentials never go along with a folder that holds them.
+pub(super) fn nothing_found() -> Found {
+    Found::leaving_out(Home::from_env().path())
+}
+
+fn find_inputs(jobs: &[Job]) -> Result<(Found, Vec<Vec<Inputs>>), Refused> {
+    let mut found = nothing_found();
+    let find = |job: &Job| match job.find_inputs(&mut found)? {
+        (inputs, missing) if missing.is_empty() => Ok(inputs),
+        (_, missing) => Err(Refused(missing.join("\n"))),
+    };
+    let inputs = jobs.iter().map(find).collect::<Result<_, _>>()?;
+    Ok((found, inputs))
+}
+
+/// Where its programs are, if they are in its folder.
+fn program_paths(spec: &JobSpec) -> Vec<JobPath> {
+    let scripts = spec.pre.iter().chain(&spec.post).map(|script| &script.executable);
+    scripts.chain([&spec.executable]).filter_map(|program| program.parse().ok()).collect()
+}
+
+/// A sweep's value may be a whole URI, so its first member is asked too.
+fn has_remote_files(spec: &JobSpec) -> bool {
+    let first = spec.sweep.as_ref().and_then(|_| spec.member(spec.array.as_ref()?.index_at(0)?).ok());
+    spec.parts().chain(&first).any(|part| part.remote_uris().next().is_some())
 }
 
 async fn check_queue(client: &Client, job: &Job) -> Result<()> {
@@ -61,31 +87,19 @@ async fn check_queue(client: &Client, job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn send(client: &Client, job: &Job) -> Result<JobId> {
-    client.submit(&job.spec, &job.queue, job.key.as_deref()).await.map_err(|error| explain(job, error))
-}
-
-fn explain(job: &Job, error: Error) -> anyhow::Error {
-    match error {
-        Error::Unmeetable { requirement, message } => job.blame(&requirement, &message).into(),
-        Error::Refused(message) => job.refuse(message).into(),
-        other => other.into(),
-    }
-}
-
-fn file_uri(path: &Path) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-    format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_target_reads_back_as_the_path_that_it_was_made_from() {
-        for path in ["/a b/100%41/#?é/out_{task}", "/a/folder/"] {
-            assert_eq!(local_path(&file_uri(Path::new(path))).unwrap().as_os_str(), path);
+/// Submits the first of them that some BES could run.
+pub(super) async fn send<'a>(client: &Client, jobs: &'a [Job]) -> Result<(JobId, &'a Job)> {
+    let mut refusals = Vec::new();
+    for job in jobs {
+        match client.submit(&job.spec, &job.queue, job.key.as_deref()).await {
+            Ok(id) => {
+                refusals.iter().for_each(|refusal| complain(format_args!("took the next alternative: {refusal}")));
+                return Ok((id, job));
+            }
+            Err(Error::Unmeetable { requirement, message }) => refusals.push(job.blame(&requirement, &message).0),
+            Err(Error::Refused(message)) => bail!(job.refuse(message)),
+            Err(other) => return Err(other.into()),
         }
     }
+    bail!(Refused(refusals.join("\n")))
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use gridcoop_model::{Counts, JobRef, JobSpec, Period, Resources, Timestamp};
+use gridcoop_model::{Counts, Invalid, JobRef, JobSpec, Late, Period, Resources, Timestamp};
 use serde_json::Value;
 
 fn instant(time: Timestamp) -> jiff::Timestamp {
@@ -44,9 +44,16 @@ pub(super) fn states(counts: &Counts) -> String {
     counts.iter().map(|(state, members)| format!("{members} {state}")).collect::<Vec<_>>().join(", ")
 }
 
+/// The job, or one member of it, with what is not known yet as people see it.
+pub(super) fn shown(spec: &JobSpec, member: Option<u32>) -> Result<JobSpec, Invalid> {
+    let spec = member.map_or_else(|| Ok(spec.clone()), |index| spec.member(index))?;
+    spec.with_late(|late: Late| Some(late.shown().into()))
+}
+
 /// As a shell would take it.
 pub(super) fn command(spec: &JobSpec) -> String {
-    let words = std::iter::once(&spec.executable).chain(&spec.arguments).map(String::as_str);
+    let program = spec.application.as_ref().filter(|_| spec.executable.is_empty()).unwrap_or(&spec.executable);
+    let words = std::iter::once(program).chain(&spec.arguments).map(String::as_str);
     shlex::Quoter::new().allow_nul(true).join(words).expect("only NUL cannot be quoted")
 }
 
@@ -54,11 +61,13 @@ pub(super) fn resources(resources: &Resources) -> String {
     let parts = [
         Some(resources.footprint().cores.to_string()),
         resources.nodes.map(|nodes| count(nodes, "node")),
+        resources.tasks.map(|tasks| count(tasks, "task")),
         resources.memory.map(|memory| format!("{memory} of memory")),
         resources.gpus.map(|gpus| count(gpus, "GPU")),
         Some(format!("at most {}", length(resources.time_limit()))),
     ];
-    parts.into_iter().flatten().chain(resources.features.iter().map(ToString::to_string)).collect::<Vec<_>>().join(", ")
+    let named = resources.features.iter().map(ToString::to_string).chain(resources.software.iter().cloned());
+    parts.into_iter().flatten().chain(named).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

@@ -1,19 +1,25 @@
-//! Where a job's result files go on this machine.
+//! Where one job's or member's result files go on this machine.
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use glob::{MatchOptions, Pattern};
 use gridcoop_jobspec::local_path;
-use gridcoop_model::{Invalid, JobPath, JobRef, JobSpec};
-
-const TASK: &str = "{task}";
+use gridcoop_model::{Creation, Invalid, JobPath, JobRef, JobSpec, Late, Output, remote_scheme};
 
 /// The user chose `root`, so it may lead through links. The job chose `inner`, which may not.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Destination {
     pub root: PathBuf,
     pub inner: PathBuf,
+    pub creation: Creation,
+}
+
+impl Destination {
+    pub(crate) fn path(&self) -> PathBuf {
+        self.root.join(&self.inner)
+    }
 }
 
 /// What was asked for.
@@ -21,83 +27,125 @@ pub(crate) struct Destination {
 pub(crate) struct Layout<'a> {
     pub folder: &'a Path,
     pub honour_targets: bool,
-    /// Members must not overwrite each other's files.
     pub whole_array: bool,
+}
+
+impl Layout<'_> {
+    /// In a folder that is this member's alone.
+    pub(crate) fn apart(&self, id: JobRef, file: &JobPath) -> Destination {
+        self.at(&Path::new(&id.to_string()).join(file))
+    }
+
+    fn at(&self, inner: &Path) -> Destination {
+        Destination { root: self.folder.into(), inner: inner.into(), creation: Creation::Overwrite }
+    }
 }
 
 /// The outputs that one job or member declares.
 pub(crate) struct Declared<'a> {
     layout: Layout<'a>,
     id: JobRef,
+    /// If it is a workflow's.
+    node: Option<JobSpec>,
     outputs: BTreeMap<PathBuf, Vec<Declaration>>,
+    patterns: Vec<(Pattern, PathBuf)>,
 }
 
 struct Declaration {
-    per_member: bool,
-    target: Option<PathBuf>,
+    /// Every member of an array has this path.
+    common: bool,
+    target: Target,
+}
+
+enum Target {
+    None,
+    Local(PathBuf, Creation),
+    /// The BES delivers it.
+    Remote,
 }
 
 impl<'a> Declared<'a> {
     pub(crate) fn new(spec: &JobSpec, id: JobRef, layout: Layout<'a>) -> Result<Self, Invalid> {
-        let named = spec.outputs.iter().map(|output| (&output.path, output.target.as_deref()));
-        let mut outputs = BTreeMap::<_, Vec<_>>::new();
-        for (path, target) in named.chain([&spec.stdout, &spec.stderr].into_iter().flatten().map(|path| (path, None))) {
-            let target = target.filter(|_| layout.honour_targets).map(local_path).transpose()?;
-            let target = match id.member {
-                Some(index) => {
-                    target.and_then(|target| for_task(&target, index).or((!layout.whole_array).then_some(target)))
-                }
-                None => target,
+        let member =
+            id.member.filter(|_| spec.array.is_some()).map_or_else(|| Ok(spec.clone()), |at| spec.member(at))?;
+        let numbered = |spec: JobSpec| spec.with_late(|late| (late == Late::Job).then(|| id.job.to_string()));
+        let (member, is_node) = (numbered(member)?, spec.workflow.is_some());
+        let shared = JobSpec { outputs: declared(spec), ..JobSpec::default() };
+        let shared = if layout.whole_array && !is_node { numbered(shared)?.outputs } else { Vec::new() };
+        let (mut outputs, mut patterns) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (at, Output { path, target, creation, .. }) in declared(&member).into_iter().enumerate() {
+            let shared = shared.get(at);
+            let is_common = shared.is_some_and(|shared| shared.target == target) && creation != Creation::Append;
+            let target = match target.filter(|_| layout.honour_targets) {
+                Some(uri) if remote_scheme(&uri).is_some() => Target::Remote,
+                Some(uri) if !is_common => match local_path(&uri)? {
+                    // That one only renames the file in the workflow's folder.
+                    local if is_node && local.is_relative() => Target::None,
+                    local => Target::Local(local, creation),
+                },
+                _ => Target::None,
             };
-            let written = id.member.map_or_else(|| path.clone(), |index| path.for_task(index));
-            outputs
-                .entry(written.as_str().into())
-                .or_default()
-                .push(Declaration { per_member: path.names_task(), target });
+            let common = shared.is_some_and(|shared| shared.path == path);
+            let pattern = Some(path.as_str()).filter(|path| path.contains(['*', '?', '[']));
+            patterns.extend(pattern.and_then(|text| Some((Pattern::new(text).ok()?, text.into()))));
+            outputs.entry(path.as_str().into()).or_default().push(Declaration { common, target });
         }
-        Ok(Self { layout, id, outputs })
+        Ok(Self { layout, id, node: is_node.then_some(member), outputs, patterns })
     }
 
-    /// Never empty. A file has several if several targets name it.
+    /// A file has several if several targets name it, and none if it is only the BES's to deliver.
     pub(crate) fn destinations(&self, file: &JobPath) -> Vec<Destination> {
-        let file: &Path = file.as_ref();
-        let declarations = || {
-            let covering = file.ancestors().filter_map(|path| Some((path, self.outputs.get(path)?)));
-            covering.flat_map(|(path, declarations)| declarations.iter().map(move |declaration| (path, declaration)))
-        };
-        let targets: Vec<_> = declarations()
-            .filter_map(|(path, declaration)| Some(under(declaration.target.as_ref()?, path, file)))
-            .collect();
-        if !targets.is_empty() {
+        let covering = self.covering(file.as_ref());
+        let local = covering.iter().filter_map(|(path, declaration)| match &declaration.target {
+            Target::Local(target, creation) => Some(under(target, path, file.as_ref(), *creation)),
+            _ => None,
+        });
+        let targets: Vec<_> = local.collect();
+        if !targets.is_empty() || covering.iter().any(|(_, it)| matches!(it.target, Target::Remote)) {
             return targets;
         }
-        let shared = self.layout.whole_array && !declarations().any(|(_, declaration)| declaration.per_member);
-        let inner = if shared { Path::new(&self.id.to_string()).join(file) } else { file.into() };
-        vec![Destination { root: self.layout.folder.into(), inner }]
+        let place = match &self.node {
+            Some(node) => node.landing(file),
+            None if !covering.is_empty() && covering.iter().all(|(_, declaration)| declaration.common) => None,
+            None => Some(file.clone()),
+        };
+        vec![place.map_or_else(|| self.layout.apart(self.id, file), |place| self.layout.at(place.as_ref()))]
+    }
+
+    /// Each with the file or folder that its target stands for. A pattern's target is the folder around what matched.
+    fn covering<'b>(&self, file: &'b Path) -> Vec<(&'b Path, &Declaration)> {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let mut covering = Vec::new();
+        for path in file.ancestors() {
+            covering.extend(self.outputs.get(path).into_iter().flatten().map(|declaration| (path, declaration)));
+            let Some(folder) = path.parent() else { break };
+            let matching =
+                self.patterns.iter().filter(|(it, text)| text != path && it.matches_path_with(path, options));
+            covering
+                .extend(matching.flat_map(|(_, text)| &self.outputs[text]).map(|declaration| (folder, declaration)));
+        }
+        covering
     }
 }
 
+fn declared(spec: &JobSpec) -> Vec<Output> {
+    let streams = spec.stdout.iter().chain(&spec.stderr).map(|path| Output::new(path.clone(), None));
+    spec.outputs.iter().cloned().chain(streams).collect()
+}
+
 /// Where `file` goes when the output at `declared`, which is that file or a folder around it, has a target.
-fn under(target: &Path, declared: &Path, file: &Path) -> Destination {
+fn under(target: &Path, declared: &Path, file: &Path, creation: Creation) -> Destination {
     let names_folder = target.as_os_str().as_bytes().ends_with(b"/");
     let (root, inner) = match (target.parent(), target.file_name()) {
         _ if declared != file => (target, file.strip_prefix(declared).expect("an ancestor").as_os_str()),
         (Some(parent), Some(name)) if !names_folder => (parent, name),
         _ => (target, file.file_name().expect("a job's path has a name")),
     };
-    Destination { root: root.into(), inner: inner.into() }
-}
-
-/// `None` if the target is the same for every member.
-fn for_task(target: &Path, index: u32) -> Option<PathBuf> {
-    let text = target.to_str().filter(|text| text.contains(TASK))?;
-    Some(text.replace(TASK, &index.to_string()).into())
+    Destination { root: root.into(), inner: inner.into(), creation }
 }
 
 #[cfg(test)]
 mod tests {
-    use gridcoop_model::Output;
-
     use super::*;
 
     fn places(id: &str, whole_array: bool, honour_targets: bool, file: &str) -> Vec<String> {
@@ -105,19 +153,21 @@ mod tests {
             ("plain", None),
             ("pose_{task}", None),
             ("frames", Some("file:///t/my%20frames")),
-            ("log", Some("/t/log_{task}")),
+            ("log", Some("/t/log_{job}_{task}")),
             ("sub/twice", Some("/t/first")),
             ("sub/twice", Some("/t/folder/")),
+            ("plots/*.png", Some("/t/plots")),
+            ("far", Some("https://host/far")),
         ];
         let output = |(path, target): (&str, Option<&str>)| Output::new(path.parse().unwrap(), target.map(Into::into));
-        let spec =
-            JobSpec { outputs: outputs.map(output).into(), stdout: "out.{task}".parse().ok(), ..JobSpec::default() };
+        let (stdout, array) = ("out.{task}".parse().ok(), "1-9".parse().ok());
+        let spec = JobSpec { outputs: outputs.map(output).into(), stdout, array, ..JobSpec::default() };
         let layout = Layout { folder: Path::new("dir"), honour_targets, whole_array };
         let destinations =
             Declared::new(&spec, id.parse().unwrap(), layout).unwrap().destinations(&file.parse().unwrap());
         destinations
             .iter()
-            .map(|Destination { root, inner }| format!("{} + {}", root.display(), inner.display()))
+            .map(|Destination { root, inner, .. }| format!("{} + {}", root.display(), inner.display()))
             .collect()
     }
 
@@ -127,7 +177,7 @@ mod tests {
         assert_eq!(place("plain"), ["dir + 17.3/plain"]);
         assert_eq!(place("pose_3/a"), ["dir + pose_3/a"]);
         assert_eq!(place("out.3"), ["dir + out.3"]);
-        assert_eq!(place("log"), ["/t + log_3"]);
+        assert_eq!(place("log"), ["/t + log_17_3"]);
         assert_eq!(place("frames/a"), ["dir + 17.3/frames/a"]);
     }
 
@@ -141,5 +191,12 @@ mod tests {
     fn a_file_goes_to_each_of_its_targets_only_where_targets_are_honoured() {
         assert_eq!(places("17", false, true, "sub/twice"), ["/t + first", "/t/folder/ + twice"]);
         assert_eq!(places("17", false, false, "sub/twice"), ["dir + sub/twice"]);
+    }
+
+    #[test]
+    fn a_patterns_target_is_a_folder_and_a_remote_one_is_left_to_the_bes() {
+        assert_eq!(places("17", false, true, "plots/a.png"), ["/t/plots + a.png"]);
+        assert!(places("17", false, true, "far").is_empty());
+        assert_eq!(places("17", false, false, "far"), ["dir + far"]);
     }
 }

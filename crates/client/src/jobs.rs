@@ -35,6 +35,11 @@ impl Client {
         Ok((JobStatus::read(answer.status)?, required(answer.spec, "job").map_err(Error::Answer)?))
     }
 
+    /// Spares the download of the job itself, which for a workflow may be large.
+    pub async fn status(&self, id: JobRef) -> Result<JobStatus, Error> {
+        next_status(&mut self.watch(id)).await
+    }
+
     /// The status now and after changes. The last item is final.
     pub fn watch(&self, id: JobRef) -> Items<'_, JobStatus> {
         self.resume(Watch { id, ended: false })

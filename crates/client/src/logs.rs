@@ -35,7 +35,7 @@ impl Client {
         streams: &[LogStream],
         sink: &mut impl LogSink,
     ) -> Result<Option<JobStatus>, Error> {
-        let (status, _) = self.job(id).await?;
+        let status = self.status(id).await?;
         let mut copier = Copier::new(self, streams, sink);
         let copied = if status.array { copier.members_from(id, 0).await } else { copier.so_far(&status).await };
         unless_stopped(copied.map(|()| status))
@@ -127,7 +127,7 @@ impl<'a, S: LogSink> Copier<'a, S> {
             }
         }
         // If it ended meanwhile, its live log may have been dropped before it was read.
-        self.rest(&self.client.job(status.id).await?.0, shown).await
+        self.rest(&self.client.status(status.id).await?, shown).await
     }
 
     /// Whatever the results, if there are any, hold beyond what has been shown.
@@ -199,7 +199,7 @@ impl<'a, S: LogSink> Copier<'a, S> {
                 return Ok(whole);
             }
             if self.follow(JobRef { member: Some(index), ..id }).await?.state == JobState::Cancelled {
-                whole = self.client.job(id).await?.0;
+                whole = self.client.status(id).await?;
             }
         }
         Ok(self.client.wait(id, |_| ()).await?)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 
+use gridcoop_model::limits;
 use gridcoop_proto::v1;
 use gridcoop_proto::v1::upload_request::Part;
 use gridcoop_service_kit::retry::{Backoff, is_transient};
@@ -10,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
-use crate::inputs::Chunks;
+use crate::found::Chunks;
 use crate::services::{rpc, store};
 use crate::{Client, Error, LocalFile, Progress};
 
@@ -23,19 +24,19 @@ impl Client {
         &self,
         files: impl IntoIterator<Item = &'a LocalFile>,
     ) -> Result<Vec<&'a LocalFile>, Error> {
-        let distinct: BTreeMap<_, _> = files.into_iter().map(|file| (file.stored.digest, file)).collect();
-        if distinct.is_empty() {
-            return Ok(Vec::new());
+        let distinct: BTreeMap<_, _> = files.into_iter().map(|file| (file.digest, file)).collect();
+        let (blobs, mut missing): (Vec<v1::Blob>, _) =
+            (distinct.values().map(|file| file.blob()).collect(), BTreeSet::new());
+        for some in blobs.chunks(limits::FILES) {
+            let request = v1::FindMissingRequest { blobs: some.into(), ..Default::default() };
+            let answer = self.call(request, rpc!(store.find_missing)).await?;
+            missing.extend(answer.missing.into_iter().map(|blob| blob.digest.to_vec()));
         }
-        let blobs = distinct.values().map(|file| (&file.stored).into()).collect();
-        let answer =
-            self.call(v1::FindMissingRequest { blobs, ..Default::default() }, rpc!(store.find_missing)).await?;
-        let missing: BTreeSet<&[u8]> = answer.missing.iter().map(|blob| blob.digest.as_ref()).collect();
-        Ok(distinct.into_values().filter(|file| missing.contains(file.stored.digest.0.as_slice())).collect())
+        Ok(distinct.into_values().filter(|file| missing.contains(file.digest.0.as_slice())).collect())
     }
 
     pub async fn upload(&self, mut files: Vec<&LocalFile>, progress: &dyn Progress) -> Result<(), Error> {
-        progress.expect(files.iter().map(|file| file.stored.size.0).sum());
+        progress.expect(files.iter().map(|file| file.size.0).sum());
         let (mut tries, mut backoff) = (0, Backoff::default());
         while !files.is_empty() {
             let mut sent = 0;
@@ -47,7 +48,7 @@ impl Client {
             backoff.pause().await;
             // This call is the one that waits for the store to come back.
             let left = self.missing(files.iter().copied()).await?;
-            let size = |files: &[&LocalFile]| files.iter().map(|file| file.stored.size.0).sum::<u64>();
+            let size = |files: &[&LocalFile]| files.iter().map(|file| file.size.0).sum::<u64>();
             progress.expect(sent.saturating_sub(size(&files) - size(&left)));
             if left.len() < files.len() {
                 tries = 0;
@@ -96,13 +97,13 @@ async fn feed(
             std::future::pending::<()>().await;
         }
     };
-    let mut chunks = Chunks::open(&file.local, file.stored.size.0).await?;
-    send(Part::Blob((&file.stored).into())).await;
+    let mut chunks = Chunks::open(&file.local, file.size.0).await?;
+    send(Part::Blob(file.blob())).await;
     while let Some(data) = chunks.next().await? {
         advance(data.len() as u64);
         send(Part::Data(data.into())).await;
     }
-    if chunks.hasher.finish() != file.stored.digest {
+    if chunks.hasher.finish() != file.digest {
         return Err(Error::Local(format!(
             "{:?} changed while it was being sent; submit again once it is whole",
             file.local
