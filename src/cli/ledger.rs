@@ -37,7 +37,7 @@ pub(super) async fn run(client: &Client, command: Command, json: bool) -> Result
 async fn usage(client: &Client, only: Option<JobRef>, json: bool) -> Result<()> {
     if let Some(id) = only {
         // A mistyped number must not look like a job that cost nothing.
-        client.status(id).await?;
+        client.job(id).await?;
     }
     let member = only.and_then(|id| id.member);
     let wanted = |row: &Usage| future::ready(member.is_none() || row.member == member);

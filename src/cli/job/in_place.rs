@@ -40,7 +40,7 @@ impl Job {
     /// It is the program, or its interpreter's argument.
     fn name_the_script(&mut self, source: &Source, absolute: String) {
         let mut words = [&mut self.spec.executable].into_iter().chain(&mut self.spec.arguments);
-        if let Some(word) = words.find(|word| word.parse().ok() == source.path) {
+        if let Some(word) = words.find(|word| word.trim_start_matches("../").parse().ok() == source.path) {
             *word = absolute;
         }
     }
