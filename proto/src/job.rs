@@ -161,43 +161,84 @@ impl TryFrom<v1::Array> for Array {
 mod tests {
     use std::time::Duration;
 
-    use gridcoop_model::Digest;
+    use gridcoop_model::{Creation, Dialect, Digest, Edges, Input, Node, Output, Preparation, StoredFile, Workflow};
 
     use super::*;
 
     #[test]
-    fn every_field_of_a_job_survives_the_wire() {
-        let file = StoredFile { path: "a".parse().unwrap(), digest: Digest([7; 32]), size: Bytes(3), executable: true };
+    fn a_job_survives_the_wire() {
+        let path = |text: &str| text.parse().ok();
+        let file = StoredFile { path: path("a/b").unwrap(), digest: Digest([7; 32]), size: Bytes(9), executable: true };
+        let script =
+            |name: &str| Some(Script { executable: name.into(), arguments: vec!["x".into()], skip_on: Some(2) });
+        let output = Output::new(path("o").unwrap(), Some("file:o".into()));
+        let node = Node { name: "A".into(), job: 0, values: vec!["v".into()], category: Some(0) };
+        let edges = vec![Edges { parents: vec![0], children: vec![1] }];
         let spec = JobSpec {
             name: Some("n".into()),
-            executable: "x".into(),
-            arguments: vec![String::new(), "b".into()],
+            executable: "run".into(),
+            arguments: vec![String::new(), "two words".into()],
             environment: [("K".into(), "v".into())].into(),
-            directory: "d".parse().ok(),
-            stdin: "i".parse().ok(),
-            stdout: "o".parse().ok(),
-            stderr: "e".parse().ok(),
+            directory: path("d"),
+            stdin: path("in"),
+            stdout: path("out"),
+            stderr: path("err"),
             resources: Resources {
                 cores: Some(Cores(4)),
                 nodes: Some(2),
-                memory: Some(Bytes(5)),
-                time: Some(Duration::from_secs(6)),
+                memory: Some(Bytes(1 << 40)),
+                time: Some(Duration::from_secs(90)),
                 gpus: Some(1),
-                features: ["knl".parse().unwrap()].into(),
+                features: ["infiniband".parse().unwrap()].into(),
+                tasks: Some(2),
+                software: ["gromacs/2023".into()].into(),
             },
-            inputs: vec![Input::Stored(file), Input::Folder("f".parse().unwrap())],
-            outputs: vec![Output { path: "r".parse().unwrap(), target: Some("file:r".into()) }],
+            inputs: vec![
+                Input::Stored(file),
+                Input::Folder(path("empty").unwrap()),
+                Input::Remote { path: path("r").unwrap(), uri: "ftp://h/r".into(), checksum: Some(Digest([1; 32])) },
+                Input::Inherited { path: path("to"), from: path("from") },
+            ],
+            outputs: vec![
+                Output { creation: Creation::Append, always: true, ..output.clone() },
+                Output { optional: true, ..output },
+            ],
             array: "1-9:2%3".parse().ok(),
             bes: "hill".parse().ok(),
             private: true,
             no_rerun: true,
+            application: Some("blast".into()),
+            image: path("i.sif"),
+            dialect: Some(Dialect::Pbs),
+            pre: script("pre"),
+            post: script("post"),
+            preparations: vec![
+                Preparation::Unpack(path("z").unwrap()),
+                Preparation::Fill { path: path("t").unwrap(), tokens: vec![("a".into(), "b".into())] },
+            ],
+            changes: Changes::TopLevel,
+            in_place: Some("/home".into()),
+            credentials: Some("c".into()),
+            sweep: None,
+            workflow: Some(Workflow {
+                jobs: vec![JobSpec::default()],
+                nodes: vec![node],
+                edges,
+                throttles: vec![3],
+                last: Some(0),
+            }),
+            home: path("h"),
+            recovery: Recovery { retries: 1, unless_exit: Some(2), abort_on: Some(3) },
+            after: vec!["4.5".parse().unwrap()],
+            max_failures: Some(6),
+            held: true,
         };
         assert_eq!(decode_spec(&encode_spec(&spec)), Ok(spec));
     }
 
     #[test]
-    fn a_path_that_leaves_the_folder_does_not_decode() {
-        let wire = v1::JobSpec { stdout: Some("../x".into()), ..Default::default() };
-        assert!(JobSpec::try_from(wire).unwrap_err().0.contains("leaves the job's folder"));
+    fn a_path_that_leaves_the_folder_is_refused_off_the_wire() {
+        let spec = v1::JobSpec { stdout: Some("../x".into()), ..Default::default() };
+        assert!(JobSpec::try_from(spec).unwrap_err().0.contains("leaves the job's folder"));
     }
 }
