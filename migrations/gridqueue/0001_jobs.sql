@@ -69,6 +69,10 @@ CREATE TABLE jobs (
     cancelled integer NOT NULL DEFAULT 0,
     attempts integer NOT NULL DEFAULT 0,
     refused_by text[] NOT NULL DEFAULT '{}',
+    held boolean NOT NULL DEFAULT false,
+    -- It waits for the jobs that it is after.
+    blocked boolean NOT NULL DEFAULT false,
+    restarts integer NOT NULL DEFAULT 0,
     -- Of the first member that failed.
     exit_code integer,
     message text NOT NULL DEFAULT '',
@@ -80,7 +84,8 @@ CREATE UNIQUE INDEX jobs_by_key ON jobs (user_name, key) WHERE key IS NOT NULL;
 CREATE INDEX jobs_by_user ON jobs (user_name, id);
 CREATE INDEX jobs_unfinished ON jobs (id) WHERE finished_at IS NULL;
 
--- A member becomes a row when it is first dispatched, or cancelled alone. A plain job's only member has index 0.
+-- A member becomes a row when it is first dispatched, or cancelled or held alone, and a node when it is ready.
+-- A plain job's only member has index 0.
 CREATE TABLE members (
     job bigint NOT NULL REFERENCES jobs ON DELETE CASCADE,
     index integer NOT NULL,
@@ -88,6 +93,12 @@ CREATE TABLE members (
     attempts integer NOT NULL,
     faults integer NOT NULL,
     avoid text[] NOT NULL,
+    held boolean NOT NULL,
+    -- How often it has run again after a failure of its own.
+    retries integer NOT NULL,
+    -- For a workflow's node: its name and what placement reads of it, as a coop.v1.JobSpec.
+    needs bytea,
+    input_bytes bigint NOT NULL,
     -- The accepted attempt, or else the furthest live one.
     attempt uuid,
     message text NOT NULL,
@@ -113,6 +124,8 @@ CREATE TABLE attempts (
     run_micros bigint NOT NULL,
     longest_micros bigint NOT NULL,
     assignment text NOT NULL,
+    -- The member's coop.v1.JobSpec as it was assigned, where the job's own would not give it again.
+    spec bytea,
     explanation json NOT NULL,
     assigned_at timestamptz NOT NULL,
     state text NOT NULL DEFAULT 'staging',

@@ -35,8 +35,10 @@ pub(super) async fn run(client: &Client, command: Command, json: bool) -> Result
 }
 
 async fn usage(client: &Client, only: Option<JobRef>, json: bool) -> Result<()> {
-    if let Some(id) = only {
-        // A mistyped number must not look like a job that cost nothing.
+    // A mistyped number must not look like a job that cost nothing.
+    if let Some(id) = only
+        && client.usage(Some(id.job)).try_next().await?.is_none()
+    {
         client.job(id).await?;
     }
     let member = only.and_then(|id| id.member);

@@ -1,9 +1,9 @@
 //! The client's commands: arguments in, text out.
 
 mod account;
-mod cancel;
 mod capacity;
 mod check;
+mod control;
 mod credentials;
 mod explain;
 mod fetch;
@@ -88,12 +88,8 @@ pub(crate) enum Command {
         /// Where to put them [default: the job file's targets, or else the current folder]
         dir: Option<PathBuf>,
     },
-    /// Stop jobs, whether they wait or run
-    Cancel {
-        /// Jobs' numbers, such as 17, or 17.3 for a member of an array
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<JobRef>,
-    },
+    #[command(flatten)]
+    Control(control::Command),
     /// Explain why a job waits, or why it went where it did
     Why {
         /// A job's number, such as 17, or 17.3 for a member of an array
@@ -147,7 +143,7 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
     match command {
         Command::Run(options) => return run::run(*options, json).await,
         Command::Wait { ids } => return wait::wait(&patient_client()?, &ids, json).await,
-        Command::Cancel { ids } => return cancel::cancel(&client()?, &ids, json).await,
+        Command::Control(command) => return control::run(&client()?, command, json).await,
         Command::Submit(options) => submit::submit(*options, json).await,
         Command::Check(options) => check::check(*options, json),
         Command::Status { id: Some(id), .. } => status::show(&client()?, id, json).await,

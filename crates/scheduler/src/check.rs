@@ -19,6 +19,8 @@ pub enum Requirement {
     Time,
     Gpus,
     Features,
+    Software,
+    InPlace,
     Bes,
     Private,
     Queue,
@@ -33,6 +35,8 @@ impl Requirement {
             Self::Time => "time",
             Self::Gpus => "gpus",
             Self::Features => "features",
+            Self::Software => "software",
+            Self::InPlace => "in_place",
             Self::Bes => "bes",
             Self::Private => "private",
             Self::Queue => "queue",
@@ -52,6 +56,8 @@ impl Requirement {
             Misfit::NodeGpus(_) => Self::Gpus,
             Misfit::MaxSeconds(_) => Self::Time,
             Misfit::Feature(_) => Self::Features,
+            Misfit::Software(_) => Self::Software,
+            Misfit::NotShared => Self::InPlace,
         }
     }
 }
@@ -90,11 +96,17 @@ pub fn check(shape: &Shape, queue: &Name, fleet: &Fleet) -> Result<(), Unrunnabl
 /// Tells of the last test that some BES reached.
 fn no_access(shape: &Shape, queue: &Name, barred: &[Misfit]) -> Unrunnable {
     let (user, home) = (&shape.owner.user, &shape.owner.institution);
-    let furthest = [Misfit::Avoided, Misfit::OtherInstitution, Misfit::NotAdmitted, Misfit::NotLinked]
-        .into_iter()
-        .find(|misfit| barred.contains(misfit));
+    let furthest =
+        [Misfit::Avoided, Misfit::NotShared, Misfit::OtherInstitution, Misfit::NotAdmitted, Misfit::NotLinked]
+            .into_iter()
+            .find(|misfit| barred.contains(misfit));
     let message = match (&furthest, &shape.bes) {
         (Some(Misfit::Avoided), _) => format!("has already been tried on every BES that may run it; {SEE}."),
+        (Some(Misfit::NotShared), _) => {
+            format!(
+                "asks to run in place, but no BES of {home} that you may use shares this folder. Send it along with --folder."
+            )
+        }
         (Some(Misfit::OtherInstitution), Some(bes)) => {
             format!("is private, but the BES {bes} does not belong to {home}. Name one that does; {SEE}.")
         }
@@ -122,7 +134,7 @@ fn no_access(shape: &Shape, queue: &Name, barred: &[Misfit]) -> Unrunnable {
 fn lacked_by_all(asked: &Resources, allowed: &[(&Name, Vec<Misfit>)]) -> Option<Unrunnable> {
     let alike = |a: &Misfit, b: &Misfit| match (a, b) {
         (Misfit::FittingNodes(_), _) | (_, Misfit::FittingNodes(_)) => false,
-        (Misfit::Feature(_), _) => a == b,
+        (Misfit::Feature(_) | Misfit::Software(_), _) => a == b,
         _ => Requirement::behind(a, asked) == Requirement::behind(b, asked),
     };
     let (bes, misfit) = allowed.first()?.1.iter().find_map(|first| {
@@ -150,6 +162,10 @@ fn lacked_by_all(asked: &Resources, allowed: &[(&Name, Vec<Misfit>)]) -> Option<
             (format!("a time limit of {}{default}; {limit}", Period(asked.time_limit())), "Ask for less with --time")
         }
         Misfit::Feature(feature) => (format!("the feature {feature}; no BES you may use has it"), "Do without"),
+        Misfit::Software(protocol) if protocol.ends_with(':') => {
+            (format!("a file over \"{protocol}\"; no BES you may use stages those"), "Use a local file")
+        }
+        Misfit::Software(name) => (format!("the software {name}; no BES you may use has it"), "Send it along"),
         _ => return None,
     };
     let message = format!("asks for {problem}. {remedy}, or {SEE}.");

@@ -126,6 +126,9 @@ pub(crate) enum Misfit {
     FittingNodes(u32),
     MaxSeconds(u64),
     Feature(Name),
+    /// Or, with a colon at its end, a protocol.
+    Software(String),
+    NotShared,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gridcoop_model::{BesOffer, Cores, Footprint, Name, Owner, Resources};
+use gridcoop_model::{BesOffer, Cores, Footprint, Name, Owner, Resources, provides};
 
 use crate::Bes;
 use crate::explanation::Misfit;
@@ -16,6 +16,8 @@ pub struct Shape {
     pub bes: Option<Name>,
     /// Runs only at its owner's institution.
     pub private: bool,
+    /// The folder that it runs in, which a BES of its own institution must share.
+    pub in_place: Option<String>,
     /// BESes that must not run it.
     pub avoid: BTreeSet<Name>,
 }
@@ -37,6 +39,12 @@ impl Shape {
             Err(Misfit::NotAdmitted)
         } else if self.private && bes.institution != self.owner.institution {
             Err(Misfit::OtherInstitution)
+        } else if self
+            .in_place
+            .as_ref()
+            .is_some_and(|folder| bes.institution != self.owner.institution || !is_shared(offer, folder))
+        {
+            Err(Misfit::NotShared)
         } else if self.avoid.contains(&bes.name) {
             Err(Misfit::Avoided)
         } else {
@@ -85,6 +93,12 @@ impl Shape {
             found.push(Misfit::MaxSeconds(max.as_secs()));
         }
         found.extend(asked.features.difference(&offer.features).cloned().map(Misfit::Feature));
+        let is_lacking = |asked: &&String| !offer.software.iter().any(|entry| provides(entry, asked));
+        found.extend(asked.software.iter().filter(is_lacking).cloned().map(Misfit::Software));
         found
     }
+}
+
+fn is_shared(offer: &BesOffer, folder: &str) -> bool {
+    offer.shared.iter().any(|shared| std::path::Path::new(folder).starts_with(shared))
 }

@@ -115,6 +115,9 @@ impl fmt::Display for Misfit {
                 write!(f, "has {} with enough cores, memory and GPUs together", only(*count, "node"))
             }
             Self::MaxSeconds(seconds) => write!(f, "allows at most {}", Period::seconds(*seconds)),
+            Self::NotShared => f.write_str("does not share the job's folder"),
+            Self::Software(protocol) if protocol.ends_with(':') => write!(f, "cannot stage \"{protocol}\" addresses"),
+            Self::Software(name) => write!(f, "lacks the software {name}"),
             Self::Feature(feature) => write!(f, "lacks the feature {feature}"),
         }
     }

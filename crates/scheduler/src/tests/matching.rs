@@ -160,3 +160,24 @@ fn a_job_for_an_offline_bes_is_accepted_and_waits() {
     assert_eq!(check(&job(1, 1).shape, &name("regular"), &world.fleet), Ok(()));
     assert_eq!((world.picks(), world.reason(1)), ("".into(), "offline".into()));
 }
+
+#[test]
+fn software_is_met_by_any_version_unless_one_is_named_and_a_folder_only_by_a_home_bes_that_shares_it() {
+    let mut fleet = crate::Fleet::default();
+    fleet.put(
+        bes("hill", 4)
+            .offering(|offer| (offer.software, offer.shared) = (["r/4.3".into()].into(), vec!["/home".into()])),
+    );
+    let runs = |software: &str, folder: &str, institution: &str| {
+        let mut shape = (*job(1, 1).shape).clone();
+        shape.resources.software.insert(software.into());
+        (shape.in_place, shape.owner.institution) = (Some(folder.into()), name(institution));
+        crate::check(&shape, &name("regular"), &fleet).is_ok()
+    };
+    let home = fleet.get(&name("hill")).unwrap().institution.to_string();
+    assert_eq!(
+        ["r", "r/4.3", "r/4", "ruby"].map(|software| runs(software, "/home/ada", &home)),
+        [true, true, false, false]
+    );
+    assert!(!runs("r", "/homes/ada", &home) && !runs("r", "/home/ada", "elsewhere"));
+}

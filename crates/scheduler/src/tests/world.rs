@@ -80,6 +80,7 @@ pub(crate) fn job(number: u64, cores: u32) -> Waiting {
         owner: Owner { user: name("ada"), institution: name("north") },
         bes: None,
         private: false,
+        in_place: None,
         avoid: [].into(),
     };
     let (input, since) = Default::default();

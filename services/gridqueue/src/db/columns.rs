@@ -18,6 +18,7 @@ pub(super) trait Columns {
     fn names<T: FromIterator<Name>>(&self, column: &str) -> sqlx::Result<T>;
     fn job(&self, column: &str) -> sqlx::Result<JobId>;
     fn spec(&self, column: &str) -> sqlx::Result<JobSpec>;
+    fn maybe_spec(&self, column: &str) -> sqlx::Result<Option<JobSpec>>;
 
     fn member(&self) -> sqlx::Result<MemberId> {
         Ok(MemberId { job: self.job("job")?, index: self.number("index")? })
@@ -55,6 +56,13 @@ impl Columns for PgRow {
 
     fn spec(&self, column: &str) -> sqlx::Result<JobSpec> {
         gridcoop_proto::decode_spec(self.try_get(column)?).map_err(sqlx::Error::decode)
+    }
+
+    fn maybe_spec(&self, column: &str) -> sqlx::Result<Option<JobSpec>> {
+        self.try_get::<Option<&[u8]>, _>(column)?
+            .map(gridcoop_proto::decode_spec)
+            .transpose()
+            .map_err(sqlx::Error::decode)
     }
 }
 

@@ -1,6 +1,7 @@
 //! All of the gridqueue's SQL.
 
 mod columns;
+pub(crate) mod ended;
 pub(crate) mod history;
 pub(crate) mod lease;
 pub(crate) mod outbox;

@@ -1,6 +1,8 @@
 //! Reading rows into a round's state.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use std::sync::Arc;
 
 use futures::TryStreamExt;
 use gridcoop_model::{AttemptId, Bytes, Cores, Digest, Footprint, JobId, JobSpec, Name, Owner};
@@ -20,7 +22,7 @@ macro_rules! job_columns {
     () => {
         "j.id, j.queue, j.user_name, j.institution, j.needs, j.input_bytes, j.submitted_at, j.next_position, j.skipped,
          j.undispatched, j.undispatched_state, j.succeeded, j.failed, j.cancelled, j.attempts, j.refused_by, j.exit_code,
-         j.message, j.started_at, j.cancel_requested_at, j.finished_at"
+         j.held, j.blocked, j.restarts, j.message, j.started_at, j.cancel_requested_at, j.finished_at"
     };
 }
 pub(super) use job_columns;
@@ -61,8 +63,14 @@ pub(crate) async fn changed(db: &mut PgConnection, keys: Keys, state: &mut State
         }
     }
     if !keys.jobs.is_empty() {
+        let mut cleaned: HashSet<JobId> = keys.jobs.iter().map(|id| JobId(id.cast_unsigned())).collect();
         let jobs = sqlx::query(concat!("SELECT ", job_columns!(), " FROM jobs j WHERE id = ANY($1)")).bind(keys.jobs);
-        for_each(jobs.fetch(&mut *db), |row| job(row).map(|job| state.put_job(job))).await?;
+        let mut put = |job: Job| {
+            cleaned.remove(&job.id);
+            state.put_job(job);
+        };
+        for_each(jobs.fetch(&mut *db), |row| job(row).map(&mut put)).await?;
+        cleaned.into_iter().for_each(|id| state.drop_job(id, gridcoop_service_kit::now()));
     }
     if !keys.member_jobs.is_empty() {
         let members = sqlx::query("SELECT * FROM members WHERE (job, index) IN (SELECT * FROM unnest($1, $2))");
@@ -90,14 +98,9 @@ async fn for_each(
 pub(super) fn job(row: &PgRow) -> sqlx::Result<Job> {
     let needs = row.spec("needs")?;
     let owner = Owner { user: parsed(row, "user_name")?, institution: parsed(row, "institution")? };
+    let shape = shape_of(&needs, owner, row.names("refused_by")?);
+    let input = Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned());
     Ok(Job {
-        id: row.job("id")?,
-        queue: parsed(row, "queue")?,
-        shape: shape_of(&needs, owner, row.names("refused_by")?).into(),
-        array: needs.array.map(Into::into),
-        no_rerun: needs.no_rerun,
-        input: Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned()),
-        submitted_at: row.time("submitted_at")?,
         tally: Tally {
             next_position: row.number("next_position")?,
             skipped: row.try_get::<Vec<i32>, _>("skipped")?.into_iter().map(i32::cast_unsigned).collect(),
@@ -107,22 +110,30 @@ pub(super) fn job(row: &PgRow) -> sqlx::Result<Job> {
             failed: row.number("failed")?,
             cancelled: row.number("cancelled")?,
             attempts: row.number("attempts")?,
+            held: row.try_get("held")?,
+            blocked: row.try_get("blocked")?,
+            restarts: row.number("restarts")?,
             exit_code: row.try_get("exit_code")?,
             message: row.try_get("message")?,
             started_at: row.maybe_time("started_at")?,
             cancel_requested_at: row.maybe_time("cancel_requested_at")?,
             finished_at: row.maybe_time("finished_at")?,
         },
+        ..Job::new(row.job("id")?, parsed(row, "queue")?, shape, &needs, input, row.time("submitted_at")?)
     })
 }
 
-fn member(row: &PgRow) -> sqlx::Result<Member> {
+pub(super) fn member(row: &PgRow) -> sqlx::Result<Member> {
     Ok(Member {
         id: row.member()?,
         state: parsed(row, "state")?,
         attempts: row.number("attempts")?,
         faults: row.number("faults")?,
         avoid: row.names("avoid")?,
+        held: row.try_get("held")?,
+        retries: row.number("retries")?,
+        needs: row.maybe_spec("needs")?.map(Into::into),
+        input: Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned()),
         attempt: row.try_get::<Option<Uuid>, _>("attempt")?.map(AttemptId),
         message: row.try_get("message")?,
         waiting_since: row.time("waiting_since")?,
@@ -175,14 +186,15 @@ async fn beses(db: &mut PgConnection, only: Option<&[String]>) -> sqlx::Result<B
 
 /// What an assignment needs of a job, and the state does not keep.
 pub(crate) struct Details {
-    pub spec: JobSpec,
+    pub spec: Arc<JobSpec>,
     pub groups: Vec<Name>,
 }
 
 pub(crate) async fn details(db: &mut PgConnection, jobs: &[JobId]) -> sqlx::Result<Vec<(JobId, Details)>> {
     let query =
         sqlx::query("SELECT id, spec, groups FROM jobs WHERE id = ANY($1)").bind(each(jobs, |job| job.0.cast_signed()));
-    let read = |row: &PgRow| Ok((row.job("id")?, Details { spec: row.spec("spec")?, groups: row.names("groups")? }));
+    let read =
+        |row: &PgRow| Ok((row.job("id")?, Details { spec: row.spec("spec")?.into(), groups: row.names("groups")? }));
     query.fetch_all(db).await?.iter().map(read).collect()
 }
 
@@ -203,10 +215,14 @@ pub(crate) async fn keyed(
     query.fetch_all(db).await?.iter().map(read).collect()
 }
 
-pub(crate) async fn assignments(db: &mut PgConnection, attempts: &[AttemptId]) -> sqlx::Result<HashMap<Uuid, String>> {
+/// Each with the spec that went with it, if that was kept.
+pub(crate) async fn assignments(
+    db: &mut PgConnection,
+    attempts: &[AttemptId],
+) -> sqlx::Result<HashMap<Uuid, (String, Option<Vec<u8>>)>> {
     let query =
-        sqlx::query_as("SELECT id, assignment FROM attempts WHERE id = ANY($1)").bind(each(attempts, |id| id.0));
-    Ok(query.fetch_all(db).await?.into_iter().collect())
+        sqlx::query_as("SELECT id, assignment, spec FROM attempts WHERE id = ANY($1)").bind(each(attempts, |id| id.0));
+    Ok(query.fetch_all(db).await?.into_iter().map(|(id, assignment, spec)| (id, (assignment, spec))).collect())
 }
 
 /// Which of these attempts gave their member's result.

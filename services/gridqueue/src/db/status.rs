@@ -24,7 +24,7 @@ macro_rules! select_status {
         concat!(
             "SELECT ",
             job_columns!(),
-            ", j.name, m.index, m.state AS member_state, m.attempts AS member_attempts, m.attempt,
+            ", j.name, m.needs AS member_needs, m.index, m.state AS member_state, m.attempts AS member_attempts, m.attempt,
                     m.message AS member_message, m.finished_at AS member_finished_at,
                     a.bes, a.exit_code AS member_exit_code, a.started_at AS member_started_at, ",
             $results,
@@ -34,7 +34,8 @@ macro_rules! select_status {
             " LEFT JOIN attempts a ON a.id = m.attempt,
              LATERAL (SELECT count(*) FILTER (WHERE state = 'staging')::integer AS staging,
                              count(*) FILTER (WHERE state = 'queued')::integer AS queued,
-                             count(*) FILTER (WHERE state = 'running')::integer AS running
+                             count(*) FILTER (WHERE state = 'running')::integer AS running,
+                             count(*) FILTER (WHERE state = 'held')::integer AS on_hold
                       FROM members WHERE job = j.id AND finished_at IS NULL AND ",
             $live,
             ") live ",
@@ -48,6 +49,8 @@ pub(crate) struct Found {
     pub status: v1::JobStatus,
     pub state: JobState,
     pub attempt: Option<AttemptId>,
+    /// It names a workflow's node that waits for others, and so has no row.
+    pub is_unready: bool,
 }
 
 /// `None` if there is no such job, or it has no such member.
@@ -114,12 +117,13 @@ fn found(row: &PgRow, job: Job, member: Option<u32>) -> sqlx::Result<Found> {
         ..v1::JobStatus::default()
     };
     let (mut counts, mut attempt) = (Counts::default(), None);
+    let idle = if tally.held { JobState::Held } else { JobState::Waiting };
     if status.array {
         let live = [(JobState::Staging, "staging"), (JobState::Queued, "queued"), (JobState::Running, "running")];
-        for (state, column) in live {
+        for (state, column) in live.into_iter().chain([(JobState::Held, "on_hold")]) {
             counts.add(state, row.number(column)?);
         }
-        counts.add(JobState::Waiting, job.unfinished() - counts.total());
+        counts.add(idle, job.unfinished() - counts.total());
         counts.add(JobState::Succeeded, tally.succeeded);
         counts.add(JobState::Failed, tally.failed);
         counts.add(JobState::Cancelled, tally.cancelled);
@@ -129,7 +133,8 @@ fn found(row: &PgRow, job: Job, member: Option<u32>) -> sqlx::Result<Found> {
         status.started_at = tally.started_at.map(wire_time);
         status.finished_at = tally.finished_at.map(wire_time);
     } else if let Some(state) = row.maybe_parsed("member_state")? {
-        counts.add(state, 1);
+        counts.add(if state == JobState::Waiting { idle } else { state }, 1);
+        status.name = row.maybe_spec("member_needs")?.and_then(|needs| needs.name).unwrap_or(status.name);
         attempt = row.try_get::<Option<Uuid>, _>("attempt")?.map(AttemptId);
         let results = row.try_get::<Option<&[u8]>, _>("results")?;
         status.attempts = row.number("member_attempts")?;
@@ -141,16 +146,18 @@ fn found(row: &PgRow, job: Job, member: Option<u32>) -> sqlx::Result<Found> {
         status.finished_at = row.maybe_time("member_finished_at")?.map(wire_time);
         status.results = results.map(v1::Results::decode).transpose().map_err(sqlx::Error::decode)?;
     } else {
-        counts.add(tally.undispatched_state.unwrap_or(JobState::Waiting), 1);
+        counts.add(tally.undispatched_state.unwrap_or(idle), 1);
         status.finished_at =
             tally.undispatched_state.and(tally.cancel_requested_at.or(tally.finished_at)).map(wire_time);
-        if tally.undispatched_state == Some(JobState::Failed) {
+        if tally.undispatched_state.is_some() {
             status.message.clone_from(&tally.message);
         }
     }
     status.set_state(counts.overall().into());
     status.set_counts(&counts);
-    Ok(Found { job, status, state: counts.overall(), attempt })
+    let has_row = row.try_get::<Option<i32>, _>("index")?.is_some();
+    let is_unready = job.is_workflow && member.is_some() && !has_row && !counts.overall().is_final();
+    Ok(Found { job, status, state: counts.overall(), attempt, is_unready })
 }
 
 pub(crate) async fn spec(db: &PgPool, job: JobId) -> sqlx::Result<v1::JobSpec> {

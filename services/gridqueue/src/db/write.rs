@@ -26,6 +26,7 @@ pub(crate) struct NewJob {
 pub(crate) struct NewAttempt {
     pub id: AttemptId,
     pub assignment: String,
+    pub spec: Option<Bytes>,
     pub explanation: String,
 }
 
@@ -47,14 +48,15 @@ pub(crate) async fn all(
     if !changes.members.is_empty() {
         members(db, changes).await?;
     }
-    // A round assigns last, so a new attempt has nothing to update.
-    let new: std::collections::HashSet<_> = attempts.iter().map(|attempt| attempt.id).collect();
-    let changed: Vec<_> = changes.attempts.values().filter(|attempt| !new.contains(&attempt.id)).collect();
-    if !changed.is_empty() {
-        update_attempts(db, &changed).await?;
-    }
     if !attempts.is_empty() {
         insert_attempts(db, changes, attempts).await?;
+    }
+    // A round assigns last, so a new attempt has nothing to update unless it could not be assigned.
+    let new: std::collections::HashSet<_> = attempts.iter().map(|attempt| attempt.id).collect();
+    let changed: Vec<_> =
+        changes.attempts.values().filter(|attempt| !new.contains(&attempt.id) || attempt.ending.is_some()).collect();
+    if !changed.is_empty() {
+        update_attempts(db, &changed).await?;
     }
     Ok(())
 }
@@ -106,10 +108,10 @@ async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<(
     let jobs = || changes.jobs.values();
     sqlx::query(
         "UPDATE jobs SET (next_position, skipped, undispatched, undispatched_state, succeeded, failed, cancelled, attempts,
-                          refused_by, exit_code, message, started_at, cancel_requested_at, finished_at)
-           = (b, string_to_array(c, ',')::integer[], d, e, f, g, h, i, string_to_array(j, ','), k, l, m, n, o)
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+                          refused_by, exit_code, message, started_at, cancel_requested_at, finished_at, held, blocked, restarts)
+           = (b, string_to_array(c, ',')::integer[], d, e, f, g, h, i, string_to_array(j, ','), k, l, m, n, o, p, q, r)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
          WHERE id = a",
     )
     .bind(each(jobs(), |job| job.id.0.cast_signed()))
@@ -127,6 +129,9 @@ async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<(
     .bind(each(jobs(), |job| job.tally.started_at.map(Time)))
     .bind(each(jobs(), |job| job.tally.cancel_requested_at.map(Time)))
     .bind(each(jobs(), |job| job.tally.finished_at.map(Time)))
+    .bind(each(jobs(), |job| job.tally.held))
+    .bind(each(jobs(), |job| job.tally.blocked))
+    .bind(each(jobs(), |job| job.tally.restarts.cast_signed()))
     .execute(db)
     .await
     .map(drop)
@@ -135,13 +140,15 @@ async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<(
 async fn members(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
     let members = || changes.members.values();
     sqlx::query(
-        "INSERT INTO members (job, index, state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at)
-         SELECT a, b, c, d, e, string_to_array(f, ','), g, h, i, j, k
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) AS changed (a, b, c, d, e, f, g, h, i, j, k)
+        "INSERT INTO members (job, index, state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at,
+                              finished_at, held, retries, needs, input_bytes)
+         SELECT a, b, c, d, e, string_to_array(f, ','), g, h, i, j, k, l, m, n, o
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
          ON CONFLICT (job, index) DO UPDATE
-         SET (state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at)
+         SET (state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at, held, retries)
            = (excluded.state, excluded.attempts, excluded.faults, excluded.avoid, excluded.attempt, excluded.message,
-              excluded.waiting_since, excluded.cancel_requested_at, excluded.finished_at)",
+              excluded.waiting_since, excluded.cancel_requested_at, excluded.finished_at, excluded.held, excluded.retries)",
     )
     .bind(each(members(), |member| member.id.job.0.cast_signed()))
     .bind(each(members(), |member| member.id.index.cast_signed()))
@@ -154,6 +161,10 @@ async fn members(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
     .bind(each(members(), |member| Time(member.waiting_since)))
     .bind(each(members(), |member| member.cancel_requested_at.map(Time)))
     .bind(each(members(), |member| member.finished_at.map(Time)))
+    .bind(each(members(), |member| member.held))
+    .bind(each(members(), |member| member.retries.cast_signed()))
+    .bind(each(members(), |member| member.needs.as_deref().map(|needs| gridcoop_proto::encode_spec(needs).to_vec())))
+    .bind(each(members(), |member| member.input.0.cast_signed()))
     .execute(db)
     .await
     .map(drop)
@@ -163,8 +174,8 @@ async fn insert_attempts(db: &mut PgConnection, changes: &Changes, new: &[NewAtt
     let attempts = || new.iter().map(|new| &changes.attempts[&new.id]);
     sqlx::query(
         "INSERT INTO attempts (id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros,
-                               longest_micros, assigned_at, assignment, explanation)
-         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::json[])",
+                               longest_micros, assigned_at, assignment, explanation, spec)
+         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::json[], $16)",
     )
     .bind(each(attempts(), |attempt| attempt.id.0))
     .bind(each(attempts(), |attempt| attempt.member.job.0.cast_signed()))
@@ -181,6 +192,7 @@ async fn insert_attempts(db: &mut PgConnection, changes: &Changes, new: &[NewAtt
     .bind(each(attempts(), |attempt| Time(attempt.assigned_at)))
     .bind(each(new, |new| new.assignment.as_str()))
     .bind(each(new, |new| new.explanation.as_str()))
+    .bind(each(new, |new| new.spec.as_deref()))
     .execute(db)
     .await
     .map(drop)

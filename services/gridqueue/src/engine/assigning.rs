@@ -1,9 +1,9 @@
 //! Signed assignments, and the members' specs that go with them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use gridcoop_model::{Assignment, JobId};
+use gridcoop_model::{Assignment, Input, Invalid, JobId, JobRef, JobSpec, Late};
 use gridcoop_proto::{encode_spec, v1};
 use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::keys::SigningKey;
@@ -11,8 +11,10 @@ use gridcoop_service_kit::tokens::Statement;
 use prost::bytes::Bytes;
 use sqlx::PgConnection;
 
+use crate::db::ended;
 use crate::db::read::{self, Details};
 use crate::state::State;
+use crate::state::inheritance::Files;
 use crate::state::rows::Attempt;
 
 /// Enough that the arrays being dispatched are read once, and few enough that large specs cannot fill memory.
@@ -20,56 +22,102 @@ const CACHED_JOBS: usize = 64;
 
 pub(super) struct Assigner {
     key: Arc<SigningKey>,
-    details: HashMap<JobId, Details>,
+    jobs: HashMap<JobId, Known>,
+}
+
+struct Known {
+    details: Details,
+    /// What the jobs that it is after have left, as of this many restarts.
+    inherited: Option<(u32, Files)>,
 }
 
 impl Assigner {
     pub(super) fn new(key: Arc<SigningKey>) -> Self {
-        Self { key, details: HashMap::new() }
+        Self { key, jobs: HashMap::new() }
     }
 
     pub(super) fn remember(&mut self, job: JobId, details: Details) {
-        self.details.insert(job, details);
+        self.jobs.insert(job, Known { details, inherited: None });
     }
 
     /// Must come before `spec` or `assign` for these jobs, in the same round.
     pub(super) async fn recall(
         &mut self,
         db: &mut PgConnection,
+        state: &State,
         jobs: impl Iterator<Item = JobId>,
     ) -> sqlx::Result<()> {
-        let missing: Vec<_> = jobs.filter(|job| !self.details.contains_key(job)).collect();
+        let jobs: BTreeSet<JobId> = jobs.collect();
+        let missing: Vec<_> = jobs.iter().copied().filter(|job| !self.jobs.contains_key(job)).collect();
         if !missing.is_empty() {
-            self.details.extend(read::details(db, &missing).await?);
+            read::details(db, &missing).await?.into_iter().for_each(|(job, details)| self.remember(job, details));
+        }
+        for job in jobs.iter().filter_map(|id| state.job(*id)).filter(|job| !job.after.is_empty()) {
+            let known = self.jobs.get_mut(&job.id).expect("it has just been read");
+            let inherits = known
+                .details
+                .spec
+                .parts()
+                .flat_map(|part| &part.inputs)
+                .any(|it| matches!(it, Input::Inherited { .. }));
+            if inherits && known.inherited.as_ref().is_none_or(|(restarts, _)| *restarts != job.tally.restarts) {
+                known.inherited = Some((job.tally.restarts, left_by(db, &job.after).await?));
+            }
         }
         Ok(())
     }
 
-    pub(super) fn end_round(&mut self) {
-        if self.details.len() > CACHED_JOBS {
-            self.details.clear();
-        }
+    pub(super) fn inheritance(&self, job: JobId) -> (Arc<JobSpec>, Files) {
+        let known = &self.jobs[&job];
+        (known.details.spec.clone(), known.inherited.clone().unwrap_or_default().1)
     }
 
-    /// The same bytes each time, so that an assignment that is sent again still matches.
-    pub(super) fn spec(&self, attempt: &Attempt) -> Bytes {
-        let spec = &self.details[&attempt.member.job].spec;
-        if spec.array.is_some() {
-            encode_spec(&spec.member(attempt.member.index).unwrap_or_default())
-        } else {
-            encode_spec(spec)
-        }
+    /// A workflow that runs is kept, because its spec may be large and is in memory anyway.
+    pub(super) fn end_round(&mut self, state: &State) {
+        let is_crowded = self.jobs.len() > CACHED_JOBS + state.flow_count();
+        self.jobs.retain(|id, known| {
+            state.flow(*id).is_some()
+                || !(is_crowded || (known.details.spec.workflow.is_some() && state.job(*id).is_none()))
+        });
     }
 
-    pub(super) fn assign(&self, state: &State, attempt: &Attempt) -> v1::Assign {
-        let job = state.job(attempt.member.job).expect("a job with a new attempt is unfinished");
-        let (rules, resources, spec) = (&state.rules, &job.shape.resources, self.spec(attempt));
+    /// The member as its BES gets it. For a job that inherits nothing it is the same each time.
+    pub(super) fn spec(&self, state: &State, attempt: &Attempt) -> Result<Bytes, Invalid> {
+        let (id, Known { details, inherited }) = (attempt.member, &self.jobs[&attempt.member.job]);
+        let (whole, flow) = (&*details.spec, state.flow(id.job));
+        let mut member = if whole.array.is_some() { whole.member(id.index)? } else { whole.clone() };
+        if let Some(array) = whole.array.as_ref().filter(|_| whole.workflow.is_none()) {
+            let (first, last) = (array.spans()[0], array.spans()[array.spans().len() - 1]);
+            let range = [("COUNT", array.count()), ("MIN", first.first), ("MAX", last.last), ("STEP", first.step)];
+            member.environment.extend(range.map(|(name, value)| (format!("COOP_TASK_{name}"), value.to_string())));
+        }
+        let failed = state.job(id.job).map_or(0, |job| job.tally.failed);
+        let mut member = member.with_late(|late| match late {
+            Late::Job => Some(id.job.to_string()),
+            Late::Retry => state.member(id).map(|member| member.retries.to_string()),
+            Late::DagStatus if flow.is_some_and(|(.., is_aborted)| is_aborted) => Some("3".into()),
+            Late::DagStatus => Some(if failed > 0 { "2" } else { "0" }.into()),
+            Late::FailedCount => Some(failed.to_string()),
+            Late::Return => None,
+        })?;
+        if member.inputs.iter().any(|input| matches!(input, Input::Inherited { .. })) {
+            let (none, parents) = (Files::default(), inherited.as_ref().map(|(_, files)| files));
+            flow.map(|(_, files, _)| files).or(parents).unwrap_or(&none).hand_down(&mut member, flow.is_some())?;
+        }
+        member.validate()?;
+        Ok(encode_spec(&member))
+    }
+
+    pub(super) fn assign(&self, state: &State, attempt: &Attempt) -> Result<v1::Assign, Invalid> {
+        let (job, member) = state.job(attempt.member.job).zip(state.member(attempt.member)).expect("it is unfinished");
+        let job = job.as_seen_by(member);
+        let (rules, resources, spec) = (&state.rules, &job.shape.resources, self.spec(state, attempt)?);
         let assignment = Assignment {
             attempt: attempt.id,
             job: job.reference(attempt.member.index),
             spec: hash(&spec),
             owner: job.shape.owner.clone(),
-            groups: self.details[&job.id].groups.clone(),
+            groups: self.jobs[&job.id].details.groups.clone(),
             queue: rules.queue.name.clone(),
             preemptible: rules.queue.preemptible,
             bes: attempt.bes.clone(),
@@ -80,6 +128,18 @@ impl Assigner {
             grace_seconds: rules.limits.grace.0.as_secs(),
             assigned_at: attempt.assigned_at,
         };
-        v1::Assign { assignment: assignment.sign(&self.key), spec }
+        Ok(v1::Assign { assignment: assignment.sign(&self.key), spec })
     }
+}
+
+/// Of two files in one place, the later parent's counts.
+async fn left_by(db: &mut PgConnection, parents: &[JobRef]) -> sqlx::Result<Files> {
+    let mut files = Files::default();
+    for parent in parents {
+        let Some((_, details)) = read::details(db, &[parent.job]).await?.pop() else { continue };
+        for end in ended::ends(db, parent.job, parent.member.as_ref().map(std::slice::from_ref)).await? {
+            files.add(&details.spec, end.index, end.files);
+        }
+    }
+    Ok(files)
 }

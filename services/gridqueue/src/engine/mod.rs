@@ -1,5 +1,6 @@
 //! The one writer of a gridqueue process, and the events that others send it.
 
+mod aftermath;
 mod assigning;
 mod links;
 mod round;
@@ -55,6 +56,10 @@ pub(crate) enum FromLink {
 pub(crate) enum Event {
     Submit(Box<Submission>, Reply<JobId>),
     Cancel(JobRef, Reply<bool>),
+    Hold(JobRef, bool, Reply<bool>),
+    /// With whether only what failed is meant.
+    Restart(JobRef, bool, Reply<u32>),
+    Clean(JobId, Reply<()>),
     ForgetBes(Name, Reply<()>),
     Inspect(Inspection),
     Link(Session, FromLink),

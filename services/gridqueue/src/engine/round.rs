@@ -1,6 +1,6 @@
 //! One round: lock, catch up, take the events, place, write, commit, and only then speak.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -40,6 +40,7 @@ struct Draft {
     messages: Vec<(Name, Message)>,
     replies: Vec<Box<dyn FnOnce() + Send>>,
     inspections: Vec<Inspection>,
+    has_cleaned: bool,
 }
 
 impl Draft {
@@ -61,13 +62,15 @@ impl Term {
         let keys: Vec<_> = events.iter().filter_map(key_of).collect();
         let mut transaction = db.begin().await?;
         let mut draft = self.begin(&mut transaction, &keys).await?;
+        let events = self.look_back(&mut transaction, events, &mut draft).await?;
         events.into_iter().for_each(|event| self.take(event, &mut draft));
         self.repeat(&mut transaction, &mut draft).await?;
         self.place(&mut transaction, &mut draft).await?;
 
         let changes = self.state.take_changes();
         if changes.is_empty() {
-            transaction.rollback().await?;
+            // It may have deleted a job, which no other process holds.
+            if draft.has_cleaned { transaction.commit().await? } else { transaction.rollback().await? }
         } else {
             draft.head.version += 1;
             write::all(&mut transaction, &changes, &draft.jobs, &draft.attempts).await?;
@@ -82,6 +85,9 @@ impl Term {
             transaction.commit().await?;
         }
         self.version = Some(draft.head.version);
+        if self.state.is_stirred() {
+            self.wake_at = Some(draft.now);
+        }
         self.speak(draft);
         Ok(())
     }
@@ -118,7 +124,37 @@ impl Term {
             messages: Vec::new(),
             replies: Vec::new(),
             inspections: Vec::new(),
+            has_cleaned: false,
         })
+    }
+
+    /// Takes the events that read ended rows, and gives the rest.
+    async fn look_back(
+        &mut self,
+        db: &mut PgConnection,
+        events: Vec<Event>,
+        draft: &mut Draft,
+    ) -> sqlx::Result<Vec<Event>> {
+        let (mut rest, mut touched) = (Vec::new(), HashSet::new());
+        for event in events {
+            match event {
+                Event::Restart(id, only_failed, reply) if touched.insert(id.job) => {
+                    let count = self.restart(db, id, only_failed, draft.now).await?;
+                    draft.reply(reply, Ok(count));
+                }
+                Event::Clean(id, reply) if touched.insert(id) => {
+                    draft.has_cleaned = true;
+                    let answer = self.clean(db, id).await?;
+                    draft.reply(reply, answer);
+                }
+                other => rest.push(other),
+            }
+        }
+        // Until this round is written, the database no longer equals the state.
+        if touched.is_empty() {
+            self.follow_up(db, draft.now).await?;
+        }
+        Ok(rest)
     }
 
     fn take(&mut self, event: Event, draft: &mut Draft) {
@@ -128,6 +164,9 @@ impl Term {
                 draft.reply(reply, answer);
             }
             Event::Cancel(id, reply) => draft.reply(reply, Ok(self.state.cancel(id, draft.now))),
+            Event::Hold(id, held, reply) => draft.reply(reply, Ok(self.state.hold(id, held, draft.now))),
+            // A second one for the same job. Dropping it tells its sender to try again.
+            Event::Restart(..) | Event::Clean(..) => {}
             Event::ForgetBes(bes, reply) => draft.reply(reply, self.forget(&bes)),
             Event::Inspect(inspection) => draft.inspections.push(inspection),
             Event::Link(session, message) => self.hear(session, message, draft),
@@ -170,7 +209,7 @@ impl Term {
         let name = spec.title().chars().take(gridcoop_model::limits::NAME_BYTES).collect();
         let needs = encode_spec(&needs_of(&spec));
         draft.jobs.push(NewJob { id, name, groups: user.groups.clone(), key, fingerprint, spec: encoded, needs });
-        self.assigner.remember(id, Details { spec, groups: user.groups });
+        self.assigner.remember(id, Details { spec: spec.into(), groups: user.groups });
         Ok(id)
     }
 
@@ -235,11 +274,12 @@ impl Term {
         }
         let resend: Vec<_> = draft.resend.iter().filter_map(|id| self.state.attempt(*id)).collect();
         if !resend.is_empty() {
-            self.assigner.recall(db, resend.iter().map(|attempt| attempt.member.job)).await?;
+            self.assigner.recall(db, &self.state, resend.iter().map(|attempt| attempt.member.job)).await?;
             let signed = read::assignments(db, &draft.resend).await?;
             for attempt in resend {
-                let assign =
-                    v1::Assign { assignment: signed[&attempt.id.0].clone(), spec: self.assigner.spec(attempt) };
+                let (assignment, kept) = signed[&attempt.id.0].clone();
+                let spec = kept.map_or_else(|| self.assigner.spec(&self.state, attempt), |spec| Ok(spec.into()));
+                let assign = v1::Assign { assignment, spec: spec.map_err(sqlx::Error::decode)? };
                 draft.messages.push((attempt.bes.clone(), Message::Assign(assign)));
             }
         }
@@ -254,13 +294,26 @@ impl Term {
         let plan = self.state.plan(&self.around, draft.now);
         let earliest = if plan.placements.is_empty() { draft.now + YIELD_TO_HIGHER } else { draft.now };
         self.wake_at = plan.wake_at.map(|at| at.max(earliest));
-        self.assigner.recall(db, plan.placements.iter().map(|placement| placement.id.job)).await?;
+        self.assigner.recall(db, &self.state, plan.placements.iter().map(|placement| placement.id.job)).await?;
         for placement in &plan.placements {
+            // A member that could not be assigned may have ended others.
+            if !self.state.is_waiting(placement.id) {
+                continue;
+            }
             let attempt = self.state.dispatch(placement, AttemptId(Uuid::now_v7()), draft.now);
             let assign = self.assigner.assign(&self.state, &attempt);
             let explanation = serde_json::to_string(&placement.explanation)?;
-            draft.attempts.push(NewAttempt { id: attempt.id, assignment: assign.assignment.clone(), explanation });
-            draft.messages.push((attempt.bes, Message::Assign(assign)));
+            let inherits =
+                self.state.job(attempt.member.job).is_some_and(|job| job.is_workflow || !job.after.is_empty());
+            let v1::Assign { assignment, spec } = assign.clone().unwrap_or_default();
+            draft.attempts.push(NewAttempt { id: attempt.id, assignment, spec: inherits.then_some(spec), explanation });
+            match assign {
+                Ok(assign) => draft.messages.push((attempt.bes, Message::Assign(assign))),
+                Err(cause) => {
+                    self.state.fail_unassigned(attempt, cause.0, draft.now);
+                    self.wake_at = Some(draft.now);
+                }
+            }
         }
         Ok(())
     }
@@ -272,11 +325,14 @@ impl Term {
         for (bes, attempt) in self.state.take_stops() {
             self.links.send(&bes, Message::Stop(v1::Stop { attempt: attempt.to_string() }));
         }
+        for (bes, attempt) in self.state.take_deliveries() {
+            self.links.send(&bes, Message::Deliver(v1::Deliver { attempt: attempt.to_string() }));
+        }
         draft.replies.into_iter().for_each(|reply| reply());
         draft.inspections.into_iter().for_each(|inspect| inspect(&self.state, &self.around, draft.now));
         if !draft.letters.is_empty() {
             self.letters_added.send_replace(());
         }
-        self.assigner.end_round();
+        self.assigner.end_round(&self.state);
     }
 }

@@ -89,7 +89,7 @@ impl Term {
     }
 
     fn calls_for_round(&mut self, event: &Event) -> bool {
-        let waiting = self.state.has_waiting();
+        let waiting = self.state.has_waiting() || self.state.has_dependents();
         match event {
             Event::Committed(Some(notice)) => {
                 self.heard_of = self.heard_of.max(notice.version);

@@ -11,7 +11,21 @@ use crate::db::status::{self, Found};
 
 /// `None` if the job has moved on since `found` was read.
 pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Option<v1::ExplainResponse>, Status> {
-    let Found { job, status, state, attempt } = found;
+    let Found { job, status, state, attempt, is_unready } = found;
+    if state == JobState::Held {
+        return Ok(Some(plain(
+            state,
+            format!(
+                "It is on hold; \"coop release {}\" lets it start.",
+                if job.tally.held { job.id.into() } else { id }
+            ),
+        )));
+    } else if job.tally.blocked && state == JobState::Waiting {
+        let parents: Vec<String> = job.after.iter().map(ToString::to_string).collect();
+        return Ok(Some(plain(state, format!("It waits until these jobs have succeeded: {}.", parents.join(", ")))));
+    } else if is_unready {
+        return Ok(Some(plain(state, "It waits for earlier nodes of its workflow, or for a throttle.".into())));
+    }
     let waiting =
         status.counts.iter().find(|count| count.state() == v1::JobState::Waiting).map_or(0, |count| count.members);
     if waiting == 0 {
@@ -21,7 +35,9 @@ pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Opt
                 answer(state, &format!("Its last member is {}. ", job.reference(index)), &explanation)
             }
             Some((_, explanation)) => answer(state, "", &explanation),
-            None if state == JobState::Cancelled => plain(state, "It was cancelled before it was placed.".into()),
+            None if state == JobState::Cancelled && status.message.is_empty() => {
+                plain(state, "It was cancelled before it was placed.".into())
+            }
             None => plain(state, format!("It was never placed: {}", status.message)),
         }));
     }
@@ -34,6 +50,9 @@ pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Opt
     Ok(match look.await? {
         (false, _) => Some(plain(state, format!("{members}It waits because the {} queue is not running.", job.queue))),
         (true, Some(explanation)) => Some(answer(state, &members, &explanation)),
+        (true, None) if job.is_workflow => {
+            Some(plain(state, format!("{members}They wait for earlier nodes, or for a throttle.")))
+        }
         (true, None) => {
             job.array.as_ref().and_then(|array| array.max_live()).map(|limit| {
                 plain(state, format!("{members}It waits because its array lets only {limit} run at a time."))

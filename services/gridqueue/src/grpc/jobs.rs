@@ -63,11 +63,31 @@ async fn find(db: &PgPool, user: &User, id: JobRef) -> Result<Found, Status> {
     found.ok_or_else(|| Status::not_found(format!("you have no job {id}; see \"coop status\"")))
 }
 
+fn ready(found: Found, id: JobRef) -> Result<(), Status> {
+    if found.is_unready {
+        return Err(Status::failed_precondition(format!(
+            "the node {id} still waits for others; name its whole workflow, {}",
+            id.job
+        )));
+    }
+    Ok(())
+}
+
 #[tonic::async_trait]
 impl Gridqueue for Jobs {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitResponse> {
         let (user, request) = from_user(request)?;
         let submission = submit::read(request, user, &self.rules.queues)?;
+        // A job inherits its parents' files, which staff too may read only as their owner.
+        let owner = User { staff: false, ..submission.user.clone() };
+        for parent in &submission.spec.after {
+            find(&self.db, &owner, *parent).await.map_err(|status| match status.code() {
+                tonic::Code::NotFound => {
+                    Status::invalid_argument(format!("it cannot be after {parent}: {}", status.message()))
+                }
+                _ => status,
+            })?;
+        }
         submit::check_inputs(self.store.clone(), &submission).await?;
         let job = self.engine.ask(|reply| Event::Submit(submission.into(), reply)).await?;
         Ok(v1::SubmitResponse { job: job.0 }.into())
@@ -135,20 +155,31 @@ impl Gridqueue for Jobs {
     async fn cancel(&self, request: Request<v1::CancelRequest>) -> Answer<v1::CancelResponse> {
         let (user, request) = from_user(request)?;
         let id = job_ref(request.id)?;
-        find(&self.db, &user, id).await?;
+        ready(find(&self.db, &user, id).await?, id)?;
         Ok(v1::CancelResponse { was_unfinished: self.engine.ask(|reply| Event::Cancel(id, reply)).await? }.into())
     }
 
-    async fn hold(&self, _: Request<v1::HoldRequest>) -> Answer<v1::HoldResponse> {
-        Err(Status::unimplemented(""))
+    async fn hold(&self, request: Request<v1::HoldRequest>) -> Answer<v1::HoldResponse> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        ready(find(&self.db, &user, id).await?, id)?;
+        Ok(v1::HoldResponse { was_unfinished: self.engine.ask(|reply| Event::Hold(id, request.held, reply)).await? }
+            .into())
     }
 
-    async fn restart(&self, _: Request<v1::RestartRequest>) -> Answer<v1::RestartResponse> {
-        Err(Status::unimplemented(""))
+    async fn restart(&self, request: Request<v1::RestartRequest>) -> Answer<v1::RestartResponse> {
+        let (user, request) = from_user(request)?;
+        let id = job_ref(request.id)?;
+        find(&self.db, &user, id).await?;
+        let members = self.engine.ask(|reply| Event::Restart(id, request.only_failed, reply)).await?;
+        Ok(v1::RestartResponse { members }.into())
     }
 
-    async fn clean(&self, _: Request<v1::CleanRequest>) -> Answer<v1::CleanResponse> {
-        Err(Status::unimplemented(""))
+    async fn clean(&self, request: Request<v1::CleanRequest>) -> Answer<v1::CleanResponse> {
+        let (user, request) = from_user(request)?;
+        let id = find(&self.db, &user, JobId(request.job).into()).await?.job.id;
+        self.engine.ask(|reply| Event::Clean(id, reply)).await?;
+        Ok(v1::CleanResponse {}.into())
     }
 
     async fn explain(&self, request: Request<v1::ExplainRequest>) -> Answer<v1::ExplainResponse> {

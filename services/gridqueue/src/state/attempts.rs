@@ -1,6 +1,6 @@
 //! What becomes of an attempt when its BES speaks, or stays away.
 
-use gridcoop_model::{AttemptId, AttemptState, Name, Outcome, Ruling, Timestamp, UsageRecord};
+use gridcoop_model::{AttemptId, AttemptState, JobState, Name, Outcome, Ruling, Timestamp, UsageRecord};
 use gridcoop_proto::v1;
 
 use super::State;
@@ -44,17 +44,23 @@ impl State {
         let has_ended = progress.state == AttemptState::Ended;
         let advanced = attempt.state.advanced_to(progress.state).filter(|_| !has_ended);
         if advanced.is_none() && !attempt.lost {
-            return;
+            let may_deliver = progress.state == AttemptState::Delivering && !attempt.stop;
+            return self.deliveries.extend(may_deliver.then(|| (bes.clone(), attempt.id)));
         }
         attempt.batch_job = progress.batch_job.or(attempt.batch_job);
         attempt.state = advanced.unwrap_or(attempt.state);
         match advanced {
             Some(AttemptState::Queued) => attempt.queued_at = Some(now),
-            Some(AttemptState::Running) => self.note_start(&mut attempt, progress.started_at.unwrap_or(now), now),
+            Some(AttemptState::Running | AttemptState::Delivering) => {
+                self.note_start(&mut attempt, progress.started_at.unwrap_or(now), now)
+            }
             _ => {}
         }
         if std::mem::take(&mut attempt.lost) && !has_ended {
             self.keep_the_further(&mut attempt);
+        }
+        if progress.state == AttemptState::Delivering {
+            self.choose_to_deliver(&mut attempt);
         }
         let member = self.members.get(&attempt.member).cloned();
         self.save_attempt(attempt);
@@ -63,13 +69,24 @@ impl State {
         }
     }
 
+    /// Only one attempt at a time may write to a member's outside targets.
+    fn choose_to_deliver(&mut self, asker: &mut Attempt) {
+        let rivals: Vec<_> =
+            self.attempts_of(asker.member).into_iter().filter(|other| other.id != asker.id && !other.stop).collect();
+        asker.stop |= rivals.iter().any(|rival| rival.state == AttemptState::Delivering && !rival.lost);
+        if !asker.stop {
+            self.deliveries.push((asker.bes.clone(), asker.id));
+            rivals.into_iter().for_each(|rival| self.save_attempt(Attempt { stop: true, ..rival }));
+        }
+    }
+
     /// A lost attempt is back and may have a replacement. Two that both run are left to race.
     fn keep_the_further(&mut self, returned: &mut Attempt) {
         let rivals = self.attempts_of(returned.member).into_iter().filter(|other| !other.lost && !other.stop);
         for rival in rivals.filter(|_| !returned.stop).collect::<Vec<_>>() {
-            if returned.state != AttemptState::Running {
+            if returned.state < AttemptState::Running {
                 returned.stop = true;
-            } else if rival.state != AttemptState::Running {
+            } else if rival.state < AttemptState::Running {
                 self.save_attempt(Attempt { stop: true, ..rival });
             }
         }
@@ -101,7 +118,14 @@ impl State {
             other => other,
         };
         let is_result = |member: &&Member| outcome != Outcome::Cancelled || member.cancel_requested_at.is_some();
-        let result = member.as_ref().filter(is_result).and(outcome.result());
+        // While another delivers, the result is that one's.
+        let delivers = |other: &Attempt| {
+            other.id != attempt.id && other.state == AttemptState::Delivering && !other.lost && !other.stop
+        };
+        let has_say = |member: &&Member| !self.attempts_of(member.id).iter().any(delivers);
+        let result = member.as_ref().filter(is_result).filter(has_say).and(outcome.result());
+        let retried =
+            result == Some(JobState::Failed) && member.as_ref().is_some_and(|member| self.may_retry(member, exit_code));
 
         if let Some(start) = usage.started_at {
             self.note_start(&mut attempt, start, now);
@@ -111,7 +135,7 @@ impl State {
         let ending = Ending {
             at: now,
             outcome,
-            accepted: result.is_some(),
+            accepted: result.is_some() && !retried,
             exit_code,
             message: message.clone(),
             results: Some(results),
@@ -120,6 +144,7 @@ impl State {
         self.note_outcome(bes, outcome, now);
 
         match (member, result) {
+            (Some(member), Some(_)) if retried => self.settle(Member { retries: member.retries + 1, ..member }, now),
             (Some(member), Some(state)) => {
                 self.finish(member, Finish { state, attempt: Some(id), exit_code, message }, now)
             }
@@ -134,7 +159,7 @@ impl State {
             Some(_) => Some(Ruling::Accepted),
             None => (outcome == Outcome::SiteFault).then_some(Ruling::SiteFault),
         };
-        Some(Judgement { accepted: result.is_some(), ruling: ruling.filter(|_| started) })
+        Some(Judgement { accepted: result.is_some() && !retried, ruling: ruling.filter(|_| started) })
     }
 
     /// Whether this round, whose rows are not yet written, has accepted the attempt.

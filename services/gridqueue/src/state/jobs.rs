@@ -1,12 +1,12 @@
-//! What users do to jobs: submit and cancel.
+//! What users do to jobs: submit, cancel, hold and restart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use gridcoop_model::{JobId, JobRef, JobSpec, JobState, MemberId, Name, Owner, Timestamp};
+use gridcoop_model::{Bytes, JobId, JobRef, JobSpec, JobState, MemberId, Name, Owner, Timestamp};
 use gridcoop_scheduler::Unrunnable;
 
 use super::State;
-use super::rows::{Attempt, Job, Member, Tally, shape_of};
+use super::rows::{Attempt, Job, Member, Tally, needs_of, node_needs, shape_of};
 
 impl State {
     pub(crate) fn submit(
@@ -17,19 +17,48 @@ impl State {
         spec: &JobSpec,
         now: Timestamp,
     ) -> Result<(), Unrunnable> {
-        let shape = shape_of(spec, owner, BTreeSet::new());
-        gridcoop_scheduler::check(&shape, queue, &self.fleet)?;
-        self.save_job(Job {
-            id,
-            queue: queue.clone(),
-            shape: shape.into(),
-            array: spec.array.clone().map(Into::into),
-            no_rerun: spec.no_rerun,
-            input: spec.input_size(),
-            submitted_at: now,
-            tally: Tally { undispatched: spec.member_count(), ..Tally::default() },
-        });
+        let needs = needs_of(spec);
+        let shape = |needs: &JobSpec| shape_of(needs, owner.clone(), BTreeSet::new());
+        let input = match &spec.workflow {
+            Some(workflow) => {
+                let mut checked = HashSet::new();
+                for (at, own) in (0..).zip(&workflow.jobs) {
+                    let shape = shape(&node_needs(spec, own));
+                    let mut nodes = workflow.nodes.iter().filter(|node| node.job == at);
+                    if checked.insert(shape.clone())
+                        && let Err(cause) = gridcoop_scheduler::check(&shape, queue, &self.fleet)
+                        && let Some(node) = nodes.next()
+                    {
+                        return Err(Unrunnable {
+                            message: format!("has a node, {}, that {}", node.name, cause.message),
+                            ..cause
+                        });
+                    }
+                }
+                Bytes(0)
+            }
+            None => gridcoop_scheduler::check(&shape(&needs), queue, &self.fleet).map(|()| spec.input_size())?,
+        };
+        let tally = Tally {
+            undispatched: spec.member_count(),
+            held: spec.held,
+            blocked: !spec.after.is_empty(),
+            ..Tally::default()
+        };
+        self.save_job(Job { tally, ..Job::new(id, queue.clone(), shape(&needs), &needs, input, now) });
         Ok(())
+    }
+
+    /// A copy of an unfinished member. One of an array's that has no row yet is given one.
+    fn single_out(&mut self, mut job: Job, index: u32) -> Option<Member> {
+        let Some(position) = job.undispatched_position(index) else {
+            return self.members.get(&MemberId { job: job.id, index }).cloned();
+        };
+        let member = Member::new(&job, index);
+        job.tally.skipped.insert(position);
+        job.tally.undispatched -= 1;
+        self.save_job(job);
+        Some(member)
     }
 
     /// Whether there was anything to cancel.
@@ -42,18 +71,9 @@ impl State {
                 self.save_job(job);
                 self.members_of(id.job)
             }
-            Some(index) => match job.undispatched_position(index) {
-                Some(position) => {
-                    let member = Member::new(&job, index);
-                    job.tally.skipped.insert(position);
-                    job.tally.undispatched -= 1;
-                    self.save_job(job);
-                    vec![member]
-                }
-                None => match self.members.get(&MemberId { job: id.job, index }) {
-                    Some(member) => vec![member.clone()],
-                    None => return false,
-                },
+            Some(index) => match self.single_out(job, index) {
+                Some(member) => vec![member],
+                None => return false,
             },
         };
         for mut member in members {
@@ -64,5 +84,85 @@ impl State {
             self.settle(member, now);
         }
         true
+    }
+
+    /// Holds or releases. Whether there was anything unfinished.
+    pub(crate) fn hold(&mut self, id: JobRef, held: bool, now: Timestamp) -> bool {
+        let Some(mut job) = self.jobs.get(&id.job).cloned() else { return false };
+        let members = match id.member {
+            None => {
+                let last = job.last;
+                job.tally.held = held;
+                self.save_job(job);
+                self.members_of(id.job).into_iter().filter(|it| !held && it.held && Some(it.id.index) != last).collect()
+            }
+            Some(index) => match self.single_out(job, index) {
+                Some(member) => vec![member],
+                None => return false,
+            },
+        };
+        members.into_iter().for_each(|member| self.settle(Member { held, ..member }, now));
+        true
+    }
+
+    /// Makes ended members wait again, and gives the indices of those with rows, and how many they are in all.
+    ///
+    /// `ended` are the rows of those that `id` names which did not succeed, and of a workflow's last node. `rows` counts all.
+    pub(crate) fn restart(
+        &mut self,
+        mut job: Job,
+        id: JobRef,
+        ended: Vec<Member>,
+        rows: u32,
+        only_failed: bool,
+        now: Timestamp,
+    ) -> (Vec<u32>, u32) {
+        let is_wanted = |state, by_user: bool| {
+            state == JobState::Failed || (state == JobState::Cancelled && !(only_failed && by_user))
+        };
+        let (last, others): (Vec<_>, Vec<_>) = ended.into_iter().partition(|member| Some(member.id.index) == job.last);
+        let wanted = |member: &Member| is_wanted(member.state, member.cancel_requested_at.is_some());
+        let mut members: Vec<Member> = others.into_iter().filter(wanted).collect();
+        // A workflow's nodes that never became ready may be waiting for the one that is restarted.
+        let is_whole = id.member.is_none() || (job.is_workflow && !members.is_empty());
+        let rowless = job
+            .tally
+            .undispatched_state
+            .filter(|state| is_whole && is_wanted(*state, job.tally.cancel_requested_at.is_some()));
+        let again = !members.is_empty() || rowless.is_some();
+        members.extend(last.into_iter().filter(|last| again || wanted(last)));
+        let rowless = rowless.map(|state| (state, job.member_count() - rows));
+        let count = members.len() as u32 + rowless.map_or(0, |(_, count)| count);
+        if count == 0 {
+            return (Vec::new(), 0);
+        }
+
+        let tally = &mut job.tally;
+        for (state, count) in members.iter().map(|member| (member.state, 1)).chain(rowless) {
+            *match state {
+                JobState::Succeeded => &mut tally.succeeded,
+                JobState::Failed => &mut tally.failed,
+                _ => &mut tally.cancelled,
+            } -= count;
+        }
+        if let Some((_, count)) = rowless {
+            (tally.undispatched, tally.undispatched_state) = (count, None);
+        }
+        if tally.failed == 0 {
+            (tally.exit_code, tally.message) = (None, String::new());
+        }
+        (tally.finished_at, tally.cancel_requested_at) = (None, None);
+        (tally.restarts, tally.blocked) = (tally.restarts + 1, !job.after.is_empty());
+        std::sync::Arc::make_mut(&mut job.shape).avoid.clear();
+        self.save_job(job.clone());
+        let indices = members.iter().map(|member| member.id.index).collect();
+        for Member { id, attempts, needs, input, .. } in members {
+            let held = Some(id.index) == job.last;
+            self.settle(
+                Member { attempts, needs, input, held, waiting_since: now, ..Member::new(&job, id.index) },
+                now,
+            );
+        }
+        (indices, count)
     }
 }

@@ -39,7 +39,8 @@ impl State {
         if furthest.is_none() && member.state != JobState::Waiting {
             member.waiting_since = now;
         }
-        member.state = furthest.as_ref().map_or(JobState::Waiting, |attempt| attempt.state.shown_as());
+        let idle = if member.held { JobState::Held } else { JobState::Waiting };
+        member.state = furthest.as_ref().map_or(idle, |attempt| attempt.state.shown_as());
         member.attempt = furthest.map(|attempt| attempt.id);
         self.save_member(member);
     }
@@ -56,18 +57,48 @@ impl State {
         let mut job = self.jobs[&member.id.job].clone();
         job.tally.exit_code = job.tally.exit_code.or(exit_code.filter(|code| *code != 0));
         if state == JobState::Failed && job.tally.message.is_empty() {
-            job.tally.message =
-                if job.array.is_some() { format!("member {}: {message}", member.id.index) } else { message.clone() };
+            job.tally.message = match member.needs.as_ref().and_then(|needs| needs.name.as_ref()) {
+                Some(node) => format!("node {node}: {message}"),
+                None if job.array.is_some() => format!("member {}: {message}", member.id.index),
+                None => message.clone(),
+            };
         }
         job.count_finished(state, 1, now);
+        let gives_up = state == JobState::Failed && job.has_failed_enough();
+        if gives_up && !job.is_workflow {
+            job.finish_undispatched(JobState::Cancelled, now);
+        }
+        let (id, last) = (job.id, job.last);
         self.save_member(Member { state, attempt, message, finished_at: Some(now), ..member });
         self.save_job(job);
+        let idle = |other: &Member| other.attempt.is_none() && Some(other.id.index) != last;
+        for other in if gives_up { self.members_of(id) } else { Vec::new() }.into_iter().filter(idle) {
+            self.finish(other, Finish::without_result(JobState::Cancelled, "too many others had failed".into()), now);
+        }
+    }
+
+    /// Whether a member that has failed by its own fault runs again.
+    pub(super) fn may_retry(&self, member: &Member, exit_code: Option<i32>) -> bool {
+        let job = self.jobs[&member.id.job].as_seen_by(member);
+        let is_last_word =
+            exit_code.is_some() && [job.recovery.unless_exit, job.recovery.abort_on].contains(&exit_code);
+        member.retries < job.recovery.retries
+            && !is_last_word
+            && member.cancel_requested_at.is_none()
+            && !job.has_failed_enough()
+    }
+
+    /// For a member whose spec cannot be made, so that no BES hears of its attempt.
+    pub(crate) fn fail_unassigned(&mut self, attempt: Attempt, message: String, now: Timestamp) {
+        let member = self.members[&attempt.member].clone();
+        self.end_unreported(attempt, Outcome::Failed, &message, now);
+        self.finish(member, Finish::without_result(JobState::Failed, message), now);
     }
 
     /// After a site's fault the member starts again, elsewhere if it can, a bounded number of times.
     pub(super) fn retry_after_fault(&mut self, id: MemberId, bes: &Name, cause: &str, now: Timestamp) {
         let Some(mut member) = self.members.get(&id).cloned() else { return };
-        let job = &self.jobs[&id.job];
+        let job = self.jobs[&id.job].as_seen_by(&member);
         member.faults += 1;
         let covered = self.attempts_of(id).iter().any(|other| !other.lost && !other.stop);
         if !covered && member.cancel_requested_at.is_none() {
@@ -92,9 +123,20 @@ impl State {
         self.settle(member, now);
     }
 
-    /// Members are alike, so a BES that refuses one is ruled out for all. What then has nowhere to go fails.
+    /// An array's members are alike, so a BES that refuses one is ruled out for all. What then has nowhere to go fails.
     pub(super) fn rule_out(&mut self, id: MemberId, bes: &Name, cause: &str, now: Timestamp) {
         let Some(mut job) = self.jobs.get(&id.job).cloned() else { return };
+        if let Some(mut node) = self.members.get(&id).filter(|_| job.is_workflow).cloned() {
+            node.avoid.insert(bes.clone());
+            let shape = job.as_seen_by(&node).shape_avoiding(&node.avoid);
+            if gridcoop_scheduler::check(&shape, &job.queue, &self.fleet).is_ok() {
+                return self.settle(node, now);
+            }
+            let message = format!("{bes} refused it, and no other BES could run it: {cause}");
+            return self.finish(node, Finish::without_result(JobState::Failed, message), now);
+        } else if job.is_workflow {
+            return;
+        }
         job.shape = job.shape_avoiding([bes]);
         if self.is_refused_everywhere(&job) {
             job.finish_undispatched(JobState::Failed, now);

@@ -5,6 +5,9 @@
 
 mod attempts;
 mod beses;
+mod dependencies;
+mod flows;
+pub(crate) mod inheritance;
 mod jobs;
 mod members;
 mod placing;
@@ -21,6 +24,9 @@ use gridcoop_service_kit::config::GridqueueConfig;
 
 pub(crate) use self::attempts::{Progress, Report};
 pub(crate) use self::beses::Hello;
+pub(crate) use self::dependencies::Parent;
+use self::flows::Flow;
+pub(crate) use self::flows::NodeEnd;
 pub(crate) use self::placing::Surroundings;
 use self::rows::{Attempt, Bes, Job, Member};
 
@@ -72,6 +78,14 @@ pub(crate) struct State {
     changes: Changes,
     /// Attempts that a BES must be told to stop.
     stops: Vec<(Name, AttemptId)>,
+    /// Attempts that a BES must be told to deliver.
+    deliveries: Vec<(Name, AttemptId)>,
+    /// This queue's workflows.
+    flows: HashMap<JobId, Flow>,
+    /// Each parent with the unfinished jobs that are after it.
+    dependents: BTreeSet<(JobId, JobId)>,
+    /// This queue's workflows and blocked jobs that the next round must look at.
+    stirred: BTreeSet<JobId>,
 }
 
 impl State {
@@ -91,6 +105,10 @@ impl State {
             fleet: Fleet::default(),
             changes: Changes::default(),
             stops: Vec::new(),
+            deliveries: Vec::new(),
+            flows: HashMap::new(),
+            dependents: BTreeSet::new(),
+            stirred: BTreeSet::new(),
         }
     }
 
@@ -107,6 +125,28 @@ impl State {
         std::mem::take(&mut self.stops)
     }
 
+    pub(crate) fn take_deliveries(&mut self) -> Vec<(Name, AttemptId)> {
+        std::mem::take(&mut self.deliveries)
+    }
+
+    pub(crate) fn member(&self, id: MemberId) -> Option<&Member> {
+        self.members.get(&id)
+    }
+
+    /// For a job that has ended and been cleaned since this process last read it.
+    pub(crate) fn drop_job(&mut self, id: JobId, now: gridcoop_model::Timestamp) {
+        for member in self.members_of(id) {
+            for attempt in self.attempts_of(member.id) {
+                self.put_attempt(Attempt { state: AttemptState::Ended, ..attempt });
+            }
+            self.put_member(Member { state: JobState::Cancelled, ..member });
+        }
+        if let Some(mut job) = self.jobs.get(&id).cloned() {
+            job.tally.finished_at = Some(now);
+            self.put_job(job);
+        }
+    }
+
     pub(crate) fn job(&self, id: JobId) -> Option<&Job> {
         self.jobs.get(&id)
     }
@@ -121,8 +161,10 @@ impl State {
 
     pub(crate) fn put_job(&mut self, mut job: Job) {
         let id = WaitingId { job: job.id, member: None };
+        self.note_dependencies(&job);
         if job.tally.finished_at.is_some() {
             self.backlog.remove(id);
+            self.flows.remove(&job.id);
             self.jobs.remove(&job.id);
             return;
         }
@@ -134,8 +176,11 @@ impl State {
                 self.backlog.put(Waiting { id, queue, shape, count, input: job.input, since: job.submitted_at });
             }
         }
-        let shape = job.shape.clone();
-        if self.jobs.insert(job.id, job).is_some_and(|before| before.shape != shape) {
+        if job.is_workflow && job.queue == self.rules.queue.name {
+            self.stirred.insert(job.id);
+        }
+        let terms = (job.shape.clone(), job.is_paused());
+        if self.jobs.insert(job.id, job).is_some_and(|before| (before.shape.clone(), before.is_paused()) != terms) {
             self.members_of(id.job).into_iter().for_each(|member| self.put_member(member));
         }
     }
@@ -143,14 +188,17 @@ impl State {
     /// Its job must have been put first.
     pub(crate) fn put_member(&mut self, member: Member) {
         let id = WaitingId { job: member.id.job, member: Some(member.id.index) };
-        match self.jobs.get(&member.id.job).filter(|_| member.state == JobState::Waiting) {
+        match self.jobs.get(&member.id.job).filter(|job| member.state == JobState::Waiting && !job.is_paused()) {
             Some(job) => {
+                let job = job.as_seen_by(&member);
                 let (queue, shape) = (job.queue.clone(), job.shape_avoiding(&member.avoid));
                 self.backlog.put(Waiting { id, queue, shape, count: 1, input: job.input, since: member.waiting_since });
             }
             None => self.backlog.remove(id),
         }
         if member.state.is_final() {
+            self.stir_dependents(member.id.job);
+            self.flows.entry(member.id.job).and_modify(|flow| flow.hear_of(member.id.index));
             self.members.remove(&member.id);
         } else {
             self.members.insert(member.id, member);
@@ -170,7 +218,7 @@ impl State {
                 bes: attempt.bes.clone(),
                 queue: attempt.queue.clone(),
                 footprint: attempt.footprint,
-                running: attempt.state == AttemptState::Running,
+                running: attempt.state >= AttemptState::Running,
                 expected_end: start + attempt.run,
                 latest_end: start + attempt.longest,
             });

@@ -46,7 +46,9 @@ impl State {
     pub(crate) fn plan(&self, around: &Surroundings, now: Timestamp) -> Plan {
         let own = &self.rules.queue.name;
         let mut plan = self.with_round(own, around, now, gridcoop_scheduler::plan);
-        plan.placements.retain(|placement| placement.queue == *own);
+        // After a restart of this process, a node waits until its workflow has been read.
+        let is_known = |job| self.flows.contains_key(&job) || !self.jobs[&job].is_workflow;
+        plan.placements.retain(|placement| placement.queue == *own && is_known(placement.id.job));
         plan
     }
 
@@ -66,6 +68,13 @@ impl State {
         })
     }
 
+    pub(crate) fn is_waiting(&self, id: WaitingId) -> bool {
+        match id.member {
+            Some(index) => self.members.contains_key(&MemberId { job: id.job, index }),
+            None => self.jobs.get(&id.job).is_some_and(|job| job.tally.undispatched > 0),
+        }
+    }
+
     pub(crate) fn dispatch(&mut self, placement: &Placement, id: AttemptId, now: Timestamp) -> Attempt {
         let mut job = self.jobs[&placement.id.job].clone();
         let mut member = match placement.id.member {
@@ -77,16 +86,17 @@ impl State {
         };
         member.attempts += 1;
         job.tally.attempts += 1;
+        let shape = job.as_seen_by(&member).shape.clone();
         let attempt = Attempt {
             id,
             member: member.id,
             number: member.attempts,
             queue: job.queue.clone(),
             bes: placement.bes.clone(),
-            footprint: job.shape.resources.footprint(),
+            footprint: shape.resources.footprint(),
             lead: placement.wait + placement.transfer,
             run: placement.run,
-            longest: job.shape.resources.time_limit() + self.rules.limits.grace.0,
+            longest: shape.resources.time_limit() + self.rules.limits.grace.0,
             assigned_at: now,
             state: AttemptState::Staging,
             stop: false,

@@ -1,12 +1,13 @@
 //! Jobs, members, attempts and BESes, as a round sees them.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use gridcoop_model::{
     Array, AttemptId, AttemptState, BesOffer, Bytes, Footprint, JobId, JobRef, JobSpec, JobState, MemberId, Name,
-    Outcome, Owner, Timestamp,
+    Outcome, Owner, Recovery, Resources, Timestamp, Workflow,
 };
 use gridcoop_proto::v1;
 use gridcoop_scheduler::Shape;
@@ -14,17 +15,29 @@ use gridcoop_scheduler::Shape;
 /// The part of a spec that placement reads. Only this stays in memory while a job waits.
 pub(crate) fn needs_of(spec: &JobSpec) -> JobSpec {
     JobSpec {
-        resources: spec.resources.clone(),
+        resources: Resources { software: spec.software_needed(), ..spec.resources.clone() },
         array: spec.array.clone(),
         bes: spec.bes.clone(),
         private: spec.private,
         no_rerun: spec.no_rerun,
+        in_place: spec.in_place.clone(),
+        workflow: spec.workflow.as_ref().map(|workflow| Workflow { last: workflow.last, ..Workflow::default() }),
+        recovery: spec.recovery,
+        after: spec.after.clone(),
+        max_failures: spec.max_failures,
         ..JobSpec::default()
     }
 }
 
+/// The needs of one of a workflow's jobs.
+pub(crate) fn node_needs(whole: &JobSpec, job: &JobSpec) -> JobSpec {
+    let bes = job.bes.clone().or_else(|| whole.bes.clone());
+    JobSpec { bes, private: job.private || whole.private, ..needs_of(job) }
+}
+
 pub(crate) fn shape_of(needs: &JobSpec, owner: Owner, avoid: BTreeSet<Name>) -> Shape {
-    Shape { resources: needs.resources.clone(), owner, bes: needs.bes.clone(), private: needs.private, avoid }
+    let (resources, in_place) = (needs.resources.clone(), needs.in_place.clone());
+    Shape { resources, owner, bes: needs.bes.clone(), private: needs.private, in_place, avoid }
 }
 
 #[derive(Debug, Clone)]
@@ -35,6 +48,13 @@ pub(crate) struct Job {
     pub shape: Arc<Shape>,
     pub array: Option<Arc<Array>>,
     pub no_rerun: bool,
+    pub recovery: Recovery,
+    /// Its members get rows as they become ready, and each has needs of its own.
+    pub is_workflow: bool,
+    /// The index of the workflow's node that runs after all others.
+    pub last: Option<u32>,
+    pub after: Arc<[JobRef]>,
+    pub max_failures: Option<u32>,
     pub input: Bytes,
     pub submitted_at: Timestamp,
     pub tally: Tally,
@@ -52,6 +72,10 @@ pub(crate) struct Tally {
     pub failed: u32,
     pub cancelled: u32,
     pub attempts: u32,
+    pub held: bool,
+    /// It waits for the jobs that it is after.
+    pub blocked: bool,
+    pub restarts: u32,
     pub exit_code: Option<i32>,
     pub message: String,
     pub started_at: Option<Timestamp>,
@@ -60,6 +84,50 @@ pub(crate) struct Tally {
 }
 
 impl Job {
+    /// `shape` is that of `needs`.
+    pub(crate) fn new(
+        id: JobId,
+        queue: Name,
+        shape: Shape,
+        needs: &JobSpec,
+        input: Bytes,
+        submitted_at: Timestamp,
+    ) -> Self {
+        let last = needs.workflow.as_ref().and_then(|workflow| needs.array.as_ref()?.index_at(workflow.last?));
+        Self {
+            id,
+            queue,
+            shape: shape.into(),
+            array: needs.array.clone().map(Into::into),
+            no_rerun: needs.no_rerun,
+            recovery: needs.recovery,
+            is_workflow: needs.workflow.is_some(),
+            last,
+            after: needs.after.as_slice().into(),
+            max_failures: needs.max_failures,
+            input,
+            submitted_at,
+            tally: Tally::default(),
+        }
+    }
+
+    /// The job as one member has it. It is not for saving.
+    pub(crate) fn as_seen_by(&self, member: &Member) -> Cow<'_, Self> {
+        let Some(needs) = &member.needs else { return Cow::Borrowed(self) };
+        let shape = shape_of(needs, self.shape.owner.clone(), BTreeSet::new()).into();
+        let (no_rerun, recovery) = (needs.no_rerun || self.no_rerun, needs.recovery);
+        Cow::Owned(Self { shape, no_rerun, recovery, input: member.input, ..self.clone() })
+    }
+
+    /// Whether none of its members may start.
+    pub(crate) fn is_paused(&self) -> bool {
+        self.tally.held || self.tally.blocked
+    }
+
+    pub(crate) fn has_failed_enough(&self) -> bool {
+        self.max_failures.is_some_and(|max| self.tally.failed >= max)
+    }
+
     pub(crate) fn member_count(&self) -> u32 {
         self.array.as_ref().map_or(1, |array| array.count())
     }
@@ -70,6 +138,11 @@ impl Job {
 
     /// How many undispatched members may start now. A member that came back keeps its place under the array's limit.
     pub(crate) fn startable(&self) -> u32 {
+        if self.is_workflow || self.is_paused() { 0 } else { self.room() }
+    }
+
+    /// How many more members may have rows.
+    pub(crate) fn room(&self) -> u32 {
         let dispatched = self.unfinished() - self.tally.undispatched;
         let limit = self.array.as_ref().and_then(|array| array.max_live());
         limit.map_or(u32::MAX, |limit| limit.saturating_sub(dispatched)).min(self.tally.undispatched)
@@ -79,7 +152,8 @@ impl Job {
     pub(crate) fn undispatched_position(&self, index: u32) -> Option<u32> {
         let Tally { undispatched, next_position, skipped, .. } = &self.tally;
         let position = self.array.as_ref()?.position_of(index)?;
-        (*undispatched > 0 && position >= *next_position && !skipped.contains(&position)).then_some(position)
+        (!self.is_workflow && *undispatched > 0 && position >= *next_position && !skipped.contains(&position))
+            .then_some(position)
     }
 
     /// Takes the next undispatched member, and gives its index.
@@ -134,6 +208,12 @@ pub(crate) struct Member {
     pub faults: u32,
     /// BESes at which it met a site's fault.
     pub avoid: BTreeSet<Name>,
+    pub held: bool,
+    /// How often it has run again after a failure of its own.
+    pub retries: u32,
+    /// A workflow's node has its own, with its name.
+    pub needs: Option<Arc<JobSpec>>,
+    pub input: Bytes,
     pub attempt: Option<AttemptId>,
     pub message: String,
     pub waiting_since: Timestamp,
@@ -149,6 +229,10 @@ impl Member {
             attempts: 0,
             faults: 0,
             avoid: BTreeSet::new(),
+            held: false,
+            retries: 0,
+            needs: None,
+            input: job.input,
             attempt: None,
             message: String::new(),
             waiting_since: job.submitted_at,

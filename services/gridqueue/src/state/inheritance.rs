@@ -1,0 +1,91 @@
+//! The files that earlier jobs have left, as a later one's inputs.
+
+use std::collections::BTreeMap;
+
+use gridcoop_model::{Input, Invalid, JobPath, JobSpec, StoredFile};
+
+/// By their place in the folder that the jobs share.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Files(BTreeMap<JobPath, StoredFile>);
+
+impl Files {
+    /// Adds what one member of `job` has left, over anything older.
+    pub(crate) fn add(&mut self, job: &JobSpec, index: u32, left: Vec<StoredFile>) {
+        let node = job.workflow.as_ref().filter(|_| !left.is_empty()).and_then(|_| job.member(index).ok());
+        for file in left {
+            let place = node.as_ref().map_or_else(|| Some(file.path.clone()), |node| node.landing(&file.path));
+            self.0.extend(place.map(|place| (place, file)));
+        }
+    }
+
+    /// Each file at or under `from`, with the rest of its path.
+    fn under<'a>(&'a self, from: Option<&'a JobPath>) -> impl Iterator<Item = (&'a str, &'a StoredFile)> {
+        let prefix = from.map_or("", JobPath::as_str);
+        let start = from.map_or(std::ops::Bound::Unbounded, std::ops::Bound::Included);
+        let near = self.0.range::<JobPath, _>((start, std::ops::Bound::Unbounded));
+        near.map_while(move |(place, file)| Some((place.as_str().strip_prefix(prefix)?, file)))
+            .filter(move |(rest, _)| prefix.is_empty() || rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// Replaces the member's inherited inputs with stored ones. `newer` says that they win over those that were sent.
+    pub(crate) fn hand_down(&self, member: &mut JobSpec, newer: bool) -> Result<(), Invalid> {
+        let (wanted, own): (Vec<_>, Vec<_>) =
+            member.inputs.drain(..).partition(|input| matches!(input, Input::Inherited { .. }));
+        let mut inputs: BTreeMap<JobPath, Input> =
+            own.into_iter().filter_map(|input| Some((input.path()?.clone(), input))).collect();
+        for input in &wanted {
+            let Input::Inherited { path, from } = input else { continue };
+            for (rest, file) in self.under(from.as_ref()) {
+                let place = format!("{}/{rest}", path.as_ref().map_or(".", JobPath::as_str));
+                let place: JobPath = place.parse().or_else(|_| file.path.as_str().parse())?;
+                if newer || !inputs.contains_key(&place) {
+                    inputs.insert(place.clone(), Input::Stored(StoredFile { path: place, ..file.clone() }));
+                }
+            }
+            if let (Some(path), Some(from)) = (path, from)
+                && !inputs
+                    .range(path.clone()..)
+                    .take_while(|(it, _)| it.as_str().starts_with(path.as_str()))
+                    .any(|(it, _)| it.is_within(path))
+            {
+                return Err(Invalid(format!(
+                    "its input {:?} was neither sent nor made by an earlier job",
+                    from.as_str()
+                )));
+            }
+        }
+        member.inputs = inputs.into_values().collect();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gridcoop_model::{Bytes, Digest};
+
+    use super::*;
+
+    fn file(path: &str, size: u64) -> StoredFile {
+        StoredFile { path: path.parse().unwrap(), digest: Digest([0; 32]), size: Bytes(size), executable: false }
+    }
+
+    fn inherit(path: &str, from: &str, newer: bool) -> Result<Vec<String>, Invalid> {
+        let mut files = Files::default();
+        files.add(&JobSpec::default(), 0, ["a", "a.txt", "d/x", "d/y", "dd/z"].map(|path| file(path, 1)).into());
+        let inputs =
+            vec![Input::Stored(file("a", 2)), Input::Inherited { path: path.parse().ok(), from: from.parse().ok() }];
+        let mut member = JobSpec { inputs, ..JobSpec::default() };
+        files.hand_down(&mut member, newer)?;
+        Ok(member.stored_inputs().map(|file| format!("{}:{}", file.path, file.size.0)).collect())
+    }
+
+    #[test]
+    fn a_file_a_folder_or_everything_is_handed_down_and_what_nobody_made_is_named() {
+        assert_eq!(inherit("in", "d", true).unwrap(), ["a:2", "in/x:1", "in/y:1"]);
+        assert_eq!(inherit("", "d", true).unwrap(), ["a:2", "x:1", "y:1"]);
+        assert_eq!(inherit("a", "a", true).unwrap(), ["a:1"]);
+        assert_eq!(inherit("", "", false).unwrap(), ["a:2", "a.txt:1", "d/x:1", "d/y:1", "dd/z:1"]);
+        assert_eq!(inherit("a", "gone", true).unwrap(), ["a:2"]);
+        assert!(inherit("b", "gone", true).unwrap_err().0.contains("\"gone\""));
+    }
+}
