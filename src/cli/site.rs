@@ -89,13 +89,16 @@ impl SiteFile {
 pub(crate) struct Which {
     /// The BES, if the file holds several
     name: Option<Name>,
+    /// The same
+    #[arg(long, value_name = "NAME", conflicts_with = "name")]
+    bes: Option<Name>,
     #[command(flatten)]
     file: SiteFile,
 }
 
 impl Which {
     fn load(&self) -> Result<Settings> {
-        self.file.load(self.name.as_ref())
+        self.file.load(self.name.as_ref().or(self.bes.as_ref()))
     }
 
     async fn reach(&self) -> Result<(Name, Admin)> {
@@ -150,7 +153,7 @@ async fn change_bans(Bans { users, institution, bes, file }: Bans, ban: bool, js
     } else {
         v1::ChangeBansRequest { ban: None, lift: people }
     };
-    let (name, mut admin) = Which { name: bes, file }.reach().await?;
+    let (name, mut admin) = Which { name: None, bes, file }.reach().await?;
     admin.change_bans(request).await?;
     if ban && !admin.is_running() {
         tell("The BES is not running, so their jobs end when it starts. \"coop bes stop --kill\" ends all jobs now.");
@@ -165,7 +168,9 @@ async fn stop(bes: &Which, kill: bool, json: bool) -> Result<()> {
     let sentence = if kill {
         format!("Ended {}. {name} is stopped, and stays drained until \"coop bes resume\".", count(ended, "job"))
     } else {
-        format!("{name} is stopped. Its jobs go on, and its next start collects them.")
+        format!(
+            "{name} is stopped. Its jobs go on, and its next start collects them. Under \"coop up\" that comes at once."
+        )
     };
     confirm(json, &json!({"name": name, "jobs_ended": ended}), sentence)
 }

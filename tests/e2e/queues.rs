@@ -22,6 +22,47 @@ fn a_free_core_goes_to_the_queues_in_rank_order_whatever_the_order_of_submission
 }
 
 #[test]
+fn a_job_after_others_in_another_queue_gets_their_files_and_follows_their_fate() {
+    let coop = Coop::up(&local_bes("hill", "north", 4));
+    let script = format!(
+        "echo $COOP_TASK_ID >part$COOP_TASK_ID; [ $COOP_TASK_ID = 1 ] || [ -e '{}/mended' ]",
+        coop.cwd.display()
+    );
+    let parts = coop.submit(&[
+        "--queue",
+        "low",
+        "--hold",
+        "--array",
+        "1-2",
+        "--output",
+        "part{task}",
+        "--",
+        "sh",
+        "-c",
+        &script,
+    ]);
+    let sum = coop.submit(&["--queue", "high", "--after", &parts, "--", "cat", "part1", "part2"]);
+    assert_eq!(coop.status(&parts)["counts"]["held"], 2);
+    assert_has(&coop.stdout(&["why", &sum]), "have succeeded");
+    assert_has(&coop.run(&["clean", &parts]).fails(1), "still needs its files");
+    assert_has(&coop.run(&["submit", "--after", "99", "--", "true"]).fails(2), "99");
+
+    coop.stdout(&["release", &parts]);
+    coop.await_state(&sum, "cancelled");
+    assert_has(&coop.stdout(&["why", &sum]), "which failed");
+    coop.write("mended", "");
+    assert_eq!(coop.json(&["restart", "--failed", &parts])[0]["restarted"], 1);
+    coop.stdout(&["restart", &sum]);
+    coop.kill("gridqueue-high");
+    assert_eq!(coop.stdout(&["logs", "-f", &sum]), "1\n2\n");
+
+    assert_eq!(coop.await_state(&parts, "succeeded")["attempts"], 3);
+    coop.stdout(&["clean", &parts, &sum]);
+    assert!(coop.json(&["status"]).as_array().unwrap().is_empty());
+    assert_eq!(bill(&coop, 4).len(), 4);
+}
+
+#[test]
 fn a_job_on_a_bes_that_stays_away_runs_elsewhere_and_is_charged_once() {
     let beses = local_bes("hill", "north", 1) + &local_bes("lake", "south", 1);
     let coop = Coop::up(&format!("{beses}[gridqueue]\nlost_after = '2s'"));

@@ -20,6 +20,7 @@ const QUOTED_CHARS: usize = 600;
 pub struct Commands {
     environment: BTreeMap<OsString, OsString>,
     accounts: Vec<String>,
+    pool: Vec<String>,
 }
 
 /// What a command that ran to its end said.
@@ -79,7 +80,16 @@ impl Commands {
             accounts
                 .push(User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name));
         }
-        Self { environment, accounts }
+        Self { environment, accounts, pool: Vec::new() }
+    }
+
+    /// Names those of the accounts that exist for the co-operative's jobs alone.
+    pub fn with_pool(self, pool: Vec<String>) -> Self {
+        Self { pool, ..self }
+    }
+
+    pub(crate) fn is_pooled(&self, account: &String) -> bool {
+        self.pool.contains(account)
     }
 
     /// The Unix accounts whose jobs a poll covers. There is at least one.

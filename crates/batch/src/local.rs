@@ -8,13 +8,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use gridcoop_model::{AttemptId, Cores, Footprint, Timestamp};
 use gridcoop_runner::processes;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, User, getsid};
 use tokio::sync::Notify;
 
 use crate::commands::run;
@@ -22,6 +22,9 @@ use crate::{BatchSystem, Commands, End, Error, Phase, Refusal, Request, Sighting
 
 /// Marks a job's processes, for when their runner has been killed.
 const MARK: &str = "COOP_ATTEMPT";
+
+/// What a runner gets, past its job's time or after being told to stop, before it is killed.
+const LEEWAY: Duration = Duration::from_secs(120);
 
 pub struct Local {
     size: Footprint,
@@ -42,21 +45,24 @@ struct Job {
     account: Option<String>,
     gpus: Vec<u32>,
     lock: PathBuf,
+    /// A job that shares its account with its runner can stop that, so it is killed from here at this time.
+    deadline: Timestamp,
     /// `None` for one that an earlier process started.
     started_at: Option<Timestamp>,
     ended_at: Option<Timestamp>,
 }
 
 impl Job {
-    /// A lock file has three lines: the account, the GPUs and the leader.
+    /// A lock file has four lines: the account, the GPUs, the deadline and the leader.
     fn read(lock: &Path) -> Option<Self> {
         let text = fs::read_to_string(lock).ok()?;
-        let [account, gpus, leader] = text.lines().collect::<Vec<_>>()[..] else { return None };
+        let [account, gpus, deadline, leader] = text.lines().collect::<Vec<_>>()[..] else { return None };
         Some(Self {
             leader: Pid::from_raw(leader.parse().ok()?),
             account: (!account.is_empty()).then(|| account.into()),
             gpus: gpus.split(',').filter_map(|index| index.parse().ok()).collect(),
             lock: lock.into(),
+            deadline: Timestamp(deadline.parse().ok()?),
             started_at: None,
             ended_at: None,
         })
@@ -66,6 +72,13 @@ impl Job {
     fn is_alive(&self) -> bool {
         File::open(&self.lock).is_ok_and(|file| file.try_lock().is_err())
     }
+}
+
+fn owner(process: Pid) -> Option<u32> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| line.strip_prefix("Uid:")?.split_whitespace().next()?.parse().ok())
 }
 
 fn now() -> Timestamp {
@@ -84,6 +97,23 @@ impl Shared {
         let mut command = self.commands.command_as(Some(account), "/bin/sh");
         command.args(["-c", r#"kill "$@""#, "sh", &format!("-{}", signal as i32)]);
         run(command.args(processes.iter().map(Pid::to_string)), "").await.ok();
+    }
+
+    /// Ends every process of a pooled account whose last job has ended, so that none lives on into the next user's turn.
+    async fn vacate(&self, attempt: AttemptId, job: &Job) {
+        let pooled = job.account.as_ref().filter(|account| self.commands.is_pooled(account));
+        let Some(user) = pooled.and_then(|account| User::from_name(account).ok()?) else { return };
+        // The BES's own session holds the keepers.
+        let own = getsid(None).ok();
+        let left: Vec<_> =
+            processes::all().filter(|it| Some(it.session) != own && owner(it.id) == Some(user.uid.as_raw())).collect();
+        if !self
+            .jobs()
+            .iter()
+            .any(|(id, other)| *id != attempt && other.account == job.account && other.ended_at.is_none())
+        {
+            self.signal(job, Signal::SIGKILL, left.into_iter().map(|process| process.id).collect()).await;
+        }
     }
 
     /// Ends what a killed runner has left. A session's number is to be trusted only just after its leader's death.
@@ -113,9 +143,9 @@ impl Local {
             (0..self.size.gpus).filter(is_free).take(request.resources.footprint().gpus as usize).collect();
         let visible = gpus.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let (lock, account) = (self.locks.join(request.tag()), request.run_as.clone());
-        let mut file = File::create(&lock)?;
+        let (mut file, deadline) = (File::create(&lock)?, now() + request.time + LEEWAY);
         file.lock()?;
-        file.write_all(format!("{}\n{visible}\n", account.as_deref().unwrap_or_default()).as_bytes())?;
+        file.write_all(format!("{}\n{visible}\n{}\n", account.as_deref().unwrap_or_default(), deadline.0).as_bytes())?;
 
         // The shell notes its id before the runner can start, so no crash of the BES leaves a job without one.
         let mut command = self.shared.commands.command("setsid");
@@ -130,7 +160,7 @@ impl Local {
         let started_at = Some(now());
         let mut child = command.stdin(file).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         let leader = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
-        let job = Job { leader, account, gpus, lock, started_at, ended_at: None };
+        let job = Job { leader, account, gpus, lock, deadline, started_at, ended_at: None };
         jobs.insert(request.attempt, job.clone());
 
         let (shared, attempt) = (self.shared.clone(), request.attempt);
@@ -138,6 +168,7 @@ impl Local {
             if !child.wait().await.is_ok_and(|status| matches!(status.code(), Some(0 | 1))) {
                 shared.sweep(attempt, &job, true).await;
             }
+            shared.vacate(attempt, &job).await;
             shared.jobs().entry(attempt).and_modify(|job| job.ended_at = Some(now()));
             shared.news.notify_one();
         });
@@ -173,8 +204,16 @@ impl BatchSystem for Local {
         for (attempt, job) in gone {
             if job.ended_at.is_none() {
                 self.shared.sweep(attempt, &job, false).await;
+                self.shared.vacate(attempt, &job).await;
             }
             fs::remove_file(&job.lock).ok();
+        }
+        let is_overdue =
+            |(_, job): &(&AttemptId, &Job)| job.account.is_some() && job.ended_at.is_none() && job.deadline < now();
+        let overdue: Vec<_> =
+            self.shared.jobs().iter().filter(is_overdue).map(|(id, job)| (*id, job.clone())).collect();
+        for (attempt, job) in overdue {
+            self.shared.sweep(attempt, &job, true).await;
         }
         let sighting = |(attempt, job): (&AttemptId, &Job)| Sighting {
             attempt: *attempt,
@@ -189,15 +228,25 @@ impl BatchSystem for Local {
     }
 
     async fn cancel(&self, _: Option<&str>, jobs: &[String]) -> Result<(), Error> {
-        let is_doomed = |job: &&Job| jobs.contains(&job.leader.to_string()) && job.is_alive();
-        let doomed: Vec<Job> = self.shared.jobs().values().filter(is_doomed).cloned().collect();
+        let is_doomed = |job: &&mut Job| jobs.contains(&job.leader.to_string()) && job.is_alive();
+        let doomed: Vec<Job> = self
+            .shared
+            .jobs()
+            .values_mut()
+            .filter(is_doomed)
+            .map(|job| {
+                job.deadline = job.deadline.min(now() + LEEWAY);
+                job.clone()
+            })
+            .collect();
         for job in doomed {
             let mut runner = vec![job.leader];
             if job.account.is_some() {
                 runner
                     .extend(processes::all().filter(|process| process.parent == job.leader).map(|process| process.id));
             }
-            self.shared.signal(&job, Signal::SIGTERM, runner).await;
+            self.shared.signal(&job, Signal::SIGTERM, runner.clone()).await;
+            self.shared.signal(&job, Signal::SIGCONT, runner).await;
         }
         Ok(())
     }

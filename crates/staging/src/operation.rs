@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use gridcoop_model::Timestamp;
-use nix::libc::{EISDIR, O_NONBLOCK};
+use nix::libc::{EACCES, EISDIR, O_NONBLOCK};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,7 +48,18 @@ pub(crate) struct Answer {
 
 impl Operation {
     pub(crate) fn perform(&self) -> io::Result<Answer> {
-        self.confined().map_err(|error| match (error.kind(), error.raw_os_error()) {
+        let mut outcome = self.confined();
+        if outcome.as_ref().is_err_and(|error| error.raw_os_error() == Some(EACCES)) {
+            // The job may have taken its own rights to the folder away.
+            std::fs::set_permissions(&self.root, std::os::unix::fs::PermissionsExt::from_mode(0o700)).ok();
+            if let (Some(inner), Ok(root)) =
+                (&self.inner, Dir::open_ambient_dir(&self.root, cap_std::ambient_authority()))
+            {
+                root.set_permissions(inner, Permissions::from_mode(0o700)).ok();
+            }
+            outcome = self.confined();
+        }
+        outcome.map_err(|error| match (error.kind(), error.raw_os_error()) {
             (ErrorKind::PermissionDenied, None) => io::Error::other("it is a link that leads out of the job's folder"),
             _ => error,
         })
@@ -97,20 +108,51 @@ fn list(dir: &Dir, path: &Path) -> io::Result<impl Iterator<Item = io::Result<(O
     Ok(dir.read_dir(path)?.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?.is_dir())))))
 }
 
+/// Moves inner folders up rather than descend, so that no depth can exhaust the stack or the descriptors.
 fn remove(dir: &Dir, path: &Path) -> io::Result<()> {
-    let remove = || if dir.symlink_metadata(path)?.is_dir() { dir.remove_dir_all(path) } else { dir.remove_file(path) };
-    match remove() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        // The job has made a folder read-only.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            let mut folders = vec![path.to_owned()];
-            while let Some(folder) = folders.pop() {
-                dir.set_permissions(&folder, Permissions::from_mode(0o700))?;
-                let inside = list(dir, &folder)?.flatten().filter(|(_, is_folder)| *is_folder);
-                folders.extend(inside.map(|(name, _)| folder.join(name)));
+    match dir.symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        about if !about.as_ref().is_ok_and(|about| about.is_dir()) => return about.and_then(|_| dir.remove_file(path)),
+        _ => {}
+    }
+    let unlock = |dir: &Dir, path: &Path| dir.set_permissions(path, Permissions::from_mode(0o700));
+    unlock(dir, path)?;
+    let (top, mut moved, mut folders) = (dir.open_dir(path)?, 0u64, vec![PathBuf::from(".")]);
+    while let Some(folder) = folders.pop() {
+        let is_top = folder == Path::new(".");
+        for (name, is_folder) in list(&top, &folder)?.collect::<io::Result<Vec<_>>>()? {
+            let entry = folder.join(name);
+            if !is_folder {
+                top.remove_file(entry)?;
+                continue;
             }
-            remove()
+            unlock(&top, &entry)?;
+            let names = (moved..).map(|number| PathBuf::from(number.to_string()));
+            let (tried, name) =
+                (1..).zip(names).find(|(_, name)| top.symlink_metadata(name).is_err()).expect("names never run out");
+            moved += tried;
+            top.rename(entry, &top, &name)?;
+            folders.push(name);
         }
-        other => other,
+        if !is_top {
+            top.remove_dir(folder)?;
+        }
+    }
+    dir.remove_dir(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_of_any_depth_is_removed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = Dir::open_ambient_dir(scratch.path(), cap_std::ambient_authority()).unwrap();
+        (0..20_000)
+            .fold(root.try_clone().unwrap(), |dir, _| dir.create_dir("0").and_then(|()| dir.open_dir("0")).unwrap());
+        root.symlink("..", "0/1").unwrap();
+        remove(&root, "0".as_ref()).unwrap();
+        assert_eq!(root.entries().unwrap().count(), 0);
     }
 }

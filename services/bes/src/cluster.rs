@@ -66,7 +66,7 @@ impl Cluster {
     /// `work` and `locks` are folders that no other process uses.
     pub(crate) fn new(settings: &Settings, config: &BesConfig, work: &Path, locks: &Path) -> Result<Self> {
         let accounts = config.accounts.iter().flat_map(|accounts| accounts.all()).cloned().collect();
-        let commands = Commands::new(&config.env, accounts);
+        let commands = Commands::new(&config.env, accounts).with_pool(config.accounts.clone().unwrap_or_default().pool);
         let program = config.program.clone().map_or_else(std::env::current_exe, Ok)?;
         Ok(Self {
             spool: Spool::open(work, config.accounts.is_some())

@@ -117,7 +117,7 @@ pub(crate) fn key(state_dir: &Path, config: &BesConfig) -> Result<SigningKey> {
     let folder = state_dir.display();
     ensure!(
         has_joined(state_dir),
-        "the BES {} has not joined a co-operative: {folder} has no key; set state_dir to the folder that it joined with",
+        "the BES {} has no key in {folder}: it has left, has not joined (see \"coop bes join\"), or joined with another state_dir",
         config.name
     );
     let Membership { name, institution, .. } = read_toml(&state_dir.join(MEMBERSHIP))?;

@@ -50,10 +50,21 @@ pub(super) fn show(Options { batch_job, user, since, bes, file }: &Options, json
     if json {
         return say_json(&entries.iter().map(entry_json).collect::<Value>());
     }
-    let mut table =
-        Table::new(&["BATCH JOB", "SUBMITTED", "USER", "INSTITUTION", "ACCOUNT", "JOB", "NODES", "OUTCOME", "COMMAND"]);
-    for Entry { job, user, institution, account, command, submitted_at, course, .. } in entries {
+    let mut table = Table::new(&[
+        "CLUSTER",
+        "BATCH JOB",
+        "SUBMITTED",
+        "USER",
+        "INSTITUTION",
+        "ACCOUNT",
+        "JOB",
+        "NODES",
+        "OUTCOME",
+        "COMMAND",
+    ]);
+    for Entry { job, user, institution, cluster, account, command, submitted_at, course, .. } in entries {
         table.row([
+            cluster.to_string(),
             or_dash(course.batch_job),
             local_time(submitted_at),
             user.to_string(),

@@ -9,7 +9,7 @@ use std::process::{Child, Command};
 use nix::unistd::{User as UnixUser, getuid};
 
 use super::{keeps_secrets, linger};
-use crate::harness::{Coop, Run, Slurm, assert_has, eventually, public_copy, rows, skip};
+use crate::harness::{Coop, Run, Slurm, assert_has, eventually, is_alive, public_copy, rows, skip};
 
 /// Unix accounts and the one sudoers rule, which last as long as this does.
 struct Accounts {
@@ -146,6 +146,11 @@ fn on_this_machine_a_third_user_waits_until_one_of_two_pooled_accounts_is_free()
     // It shares its account with its runner, and gains nothing by killing that.
     let job = coop.submit(&["--", "sh", "-c", "kill -9 $PPID; sleep 600"]);
     assert_eq!(coop.await_state(&job, "failed")["attempts"], 1);
+    // Nor does it keep a process, or its folder, into the next user's turn.
+    let script = "setsid env -i sleep 600 & echo $! $PWD; sleep 0.2; chmod a-w ..; kill -9 $PPID";
+    let said = cleo.run(&["run", "--", "sh", "-c", script]).stdout;
+    let (process, folder) = said.trim().split_once(' ').unwrap();
+    eventually("nothing of it is left", || !is_alive(process.parse().unwrap()) && !fs::exists(folder).unwrap());
 
     assert_eq!(site.run(&["bes", "leave", "--purge", "--json"]).json()["jobs_ended"], 1);
     assert!(!site.folder.path().join("work").exists());

@@ -31,7 +31,7 @@ fn the_doctor_explains_each_failure() {
             ("partition = \"batch\"", "partition = 'nope'", "no partition \"nope\""),
             ("partition = \"batch\"", "arguments = ['--constraint=none']", "Invalid feature"),
             ("partition = \"batch\"", "prologue = 'module-less load gcc'", "the prologue failed"),
-            ("partition = \"batch\"", "program = '/only/on/the/login/node'", "the nodes must see"),
+            ("partition = \"batch\"", "program = '/only/on/the/login/node'", "runner did not start"),
             ("partition = \"batch\"", "arguments = ['--hold']", "did not run within 10s"),
             ("url = \"https://127.0.0.1", "url = \"https://127.0.0.2", "cannot reach"),
         ];

@@ -97,9 +97,12 @@ impl Evidence<'_> {
             Some(End::Cancelled) => (Outcome::Withdrawn, "the site cancelled it before it started".into()),
             Some(End::Fault(cause)) => (Outcome::SiteFault, cause.clone()),
             None => (Outcome::SiteFault, self.with_complaint("it left the batch system without starting")),
+            Some(_) if !self.traces.complaint.is_empty() => {
+                (Outcome::SiteFault, self.with_complaint("its runner did not start"))
+            }
             Some(_) => {
                 let cause = "its runner did not start; the nodes must see the work folder and the coop program";
-                (Outcome::SiteFault, self.with_complaint(cause))
+                (Outcome::SiteFault, cause.into())
             }
         }
     }

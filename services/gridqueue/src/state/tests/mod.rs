@@ -1,5 +1,6 @@
 //! Drives the state as rounds do, with no database.
 
+mod flows;
 mod protocol;
 mod random;
 
