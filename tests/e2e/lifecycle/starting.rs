@@ -19,7 +19,7 @@ fn a_bad_configuration_is_refused_before_anything_starts() {
 
     coop.write("plane.toml", "\ncertificate = 'ca.pem'");
     let error = coop.run(&["serve", "ledger", "--config", "plane.toml"]).fails(2);
-    assert!(["plane.toml", "line 2", "certificate"].iter().all(|part| error.contains(part)), "{error}");
+    assert!(["plane.toml:2", "certificate"].iter().all(|part| error.contains(part)), "{error}");
     assert!(coop.run(&["serve", "legder", "--config", "plane.toml"]).fails(2).contains("\"legder\" is no service"));
 }
 

@@ -14,7 +14,7 @@ fn a_placement_says_what_decided_it() {
     assert_eq!(against(bes("vale", 2).crowded(0, 0, 0)), "the only BES with room for it.");
     assert_eq!(against(bes("vale", 2).crowded(0, 1, 0)), "which had room at once, unlike vale.");
     assert_eq!(against(bes("vale", 2).crowded(0, 1, 999)), "for an earlier finish than at vale.");
-    assert_eq!(against(bes("vale", 2).costing(2)), "which is cheaper than vale.");
+    assert_eq!(against(bes("vale", 2).costing(2)), "which leaves the dearer hardware of vale free.");
     assert_eq!(against(bes("vale", 2).at("south")), "which ties with vale and is at the user's own institution.");
     assert_eq!(against(bes("vale", 2)), "which ties with vale and is listed first.");
 }
