@@ -1,0 +1,126 @@
+//! `#COOP` lines, which hold `coop submit`'s options.
+
+use std::path::Path;
+
+use gridcoop_model::{Bytes, Changes, Input, JobPath, Output};
+
+use super::lines::Directive;
+use super::request::Request;
+use super::words::{Comments, Setting, Words};
+use crate::{Address, Credential, Refusal, Source, parse_time_limit};
+
+const FLAGS: [&str; 5] = ["--private", "--no-rerun", "--hold", "--folder", "--in-place"];
+const WITH_VALUE: &str = "--name --array --env --cores --nodes --memory --time --gpus --feature --software --image \
+    --bes --input --output --after --max-failures --retries --queue --key --project";
+
+pub(super) fn read(directives: &[Directive], request: &mut Request) -> Result<(), Refusal> {
+    let (mut words, mut has_features) = (Words::of(directives, Comments::BetweenWords)?, false);
+    while let Some((mut setting, attached)) = words.option()? {
+        if WITH_VALUE.split(' ').any(|name| name == setting.name) {
+            setting.value = words.value(&setting, attached)?;
+        } else if !FLAGS.contains(&setting.name.as_str()) {
+            return Err(setting.refuse("#COOP has no such option; see \"coop submit --help\""));
+        } else if attached.is_some() {
+            return Err(setting.refuse("it takes no value"));
+        }
+        if setting.name == "--feature" && !std::mem::replace(&mut has_features, true) {
+            request.resources().features.clear();
+        }
+        apply(&setting, request)?;
+        let (spec, sends_more) = (&request.draft.spec, request.draft.sources.len() > 1);
+        let stages = sends_more || spec.inputs.len() + spec.outputs.len() > 0 || spec.changes != Changes::None;
+        if stages && spec.in_place.is_some() {
+            return Err(setting.refuse("a job that runs in place stages no files; keep --in-place or the others"));
+        }
+    }
+    Ok(())
+}
+
+fn apply(by: &Setting, request: &mut Request) -> Result<(), Refusal> {
+    let spec = &mut request.draft.spec;
+    match by.name.as_str() {
+        "--name" => request.set_name(by),
+        "--array" => spec.array = Some(by.parse()?),
+        "--env" => {
+            let pair = by.value.split_once('=').filter(|(key, _)| !key.is_empty());
+            let (key, value) = pair.ok_or_else(|| by.refuse("write it as KEY=VALUE"))?;
+            spec.environment.insert(key.into(), value.into());
+        }
+        "--cores" => request.set_cores(by, by.count()?.into())?,
+        "--nodes" => request.set_nodes(by, by.count()?.into())?,
+        "--memory" => request.set_memory(by, by.parse::<Bytes>()?.0, 1)?,
+        "--time" => request.set_time(by, parse_time_limit(&by.value).map_err(|cause| by.refuse(cause))?)?,
+        "--gpus" => request.set_gpus(by, by.number()?.into())?,
+        "--feature" => by.value.split(',').try_for_each(|feature| request.add_feature(&by.with(feature)))?,
+        "--software" => spec.resources.software.extend(by.value.split(',').map(|name| name.trim().to_lowercase())),
+        "--bes" => spec.bes = Some(by.parse()?),
+        "--after" => {
+            for id in by.value.split(',') {
+                spec.after.push(by.with(id).parse()?);
+            }
+        }
+        "--max-failures" => spec.max_failures = Some(by.count()?),
+        "--retries" => spec.recovery.retries = by.number()?,
+        "--private" => spec.private = true,
+        "--no-rerun" => spec.no_rerun = true,
+        "--hold" => spec.held = true,
+        // The client, which knows the folder, sends it or names it.
+        "--folder" => spec.changes = Changes::All,
+        "--in-place" => spec.in_place = Some("/".into()),
+        "--image" if spec.in_place.is_some() => spec.image = Some(by.parse()?),
+        "--image" => request.draft.spec.image = Some(input(by, request)?),
+        "--input" => drop(input(by, request)?),
+        "--output" => output(by, request)?,
+        _ => request.warn(by, "ignored here; it belongs on the command line"),
+    }
+    Ok(())
+}
+
+/// Gives its place in the job's folder: a relative path's own, and otherwise its last name.
+fn input(by: &Setting, request: &mut Request) -> Result<JobPath, Refusal> {
+    let unnamed = || by.refuse("it names no file; to send the whole folder, use --folder");
+    match Address::parse(&by.value).map_err(|cause| by.refuse(cause))? {
+        Address::Local(local) => {
+            let name = || local.file_name()?.to_str()?.parse().ok();
+            let path: JobPath = local.to_str().and_then(|path| path.parse().ok()).or_else(name).ok_or_else(unnamed)?;
+            let sources = &mut request.draft.sources;
+            if !sources.iter().any(|source| source.path == path && source.local == local) {
+                let (uri, line) = (by.value.clone(), Some(by.line));
+                sources.push(Source { path: path.clone(), uri, local, line, optional: false });
+            }
+            Ok(path)
+        }
+        Address::Remote { uri, credential } => {
+            let place = Path::new(uri.split(['?', '#']).next().unwrap_or_default());
+            // What a pattern matches fills a folder, named as on the server.
+            let is_pattern = |name: &&str| name.contains(['*', '[']);
+            let name = place.iter().rev().filter_map(|name| name.to_str()).find(|name| !is_pattern(name));
+            let path: JobPath = name.and_then(|name| name.parse().ok()).ok_or_else(unnamed)?;
+            request.draft.spec.inputs.push(Input::Remote { path: path.clone(), uri, checksum: None });
+            keep(credential, request);
+            Ok(path)
+        }
+    }
+}
+
+fn output(by: &Setting, request: &mut Request) -> Result<(), Refusal> {
+    let (path, target) = by.value.split_once('=').map_or((by.value.as_str(), None), |(path, uri)| (path, Some(uri)));
+    if gridcoop_model::remote_scheme(path).is_some() && path.contains("://") {
+        return Err(by.refuse("name the job's file first, as in PATH=URI"));
+    }
+    let path = by.with(path).parse()?;
+    let target = match target.map(Address::parse).transpose().map_err(|cause| by.refuse(cause))? {
+        Some(Address::Remote { uri, credential }) => {
+            keep(credential, request);
+            Some(uri)
+        }
+        _ => target.map(String::from),
+    };
+    request.draft.spec.outputs.push(Output::new(path, target));
+    Ok(())
+}
+
+fn keep(credential: Option<Credential>, request: &mut Request) {
+    let credentials = &mut request.draft.credentials;
+    credentials.extend(credential.filter(|credential| !credentials.contains(credential)));
+}
