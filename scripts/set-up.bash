@@ -70,6 +70,17 @@ need_rust() {
   export RUSTUP_TOOLCHAIN=$version
 }
 
+has_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null
+}
+
+install_snakemake() {
+  local venv=target/snakemake
+  if "$venv/bin/snakemake" --help 2>/dev/null | grep cluster-generic-submit-cmd >/dev/null; then return; fi
+  python3 -m venv --clear "$venv" &&
+    "$venv/bin/pip" install --quiet 'snakemake>=9,<10' 'snakemake-executor-plugin-cluster-generic>=1,<2' >&2
+}
+
 set_up_to_run() {
   local missing=()
   { has cc && [[ -e /usr/include/stdio.h ]]; } || missing+=(build-essential)
@@ -89,7 +100,7 @@ set_up_to_test() {
   has mpicc || optional+=(openmpi-bin libopenmpi-dev)
   has bwrap || optional+=(bubblewrap)
   has sudo || optional+=(sudo)
-  has python3 || optional+=(python3)
+  has_venv || optional+=(python3 python3-venv)
   has ip || optional+=(iproute2)
   if [[ ! -x /usr/lib/gridengine/sge_qmaster || ! -x /usr/lib/gridengine/sge_execd ]]; then
     optional+=(gridengine-master gridengine-exec gridengine-client)
@@ -104,13 +115,14 @@ set_up_to_test() {
     echo "Some tests will be skipped. To run them, install (the names are Debian's): ${optional[*]}" >&2
   fi
   install_packages "${missing[@]}"
+  install_snakemake || echo "Snakemake could not be installed, so its test will be skipped." >&2
 }
 
 set_up_to_lint() {
   local missing=()
   has shellcheck || missing+=(shellcheck)
   has git || missing+=(git)
-  has ruff || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  has ruff || has_venv || missing+=(python3-venv)
   install_packages "${missing[@]}"
   need_rust
   if ! has ruff; then

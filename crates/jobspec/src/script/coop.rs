@@ -10,8 +10,8 @@ use super::words::{Comments, Setting, Words};
 use crate::{Address, Credential, Refusal, Source, parse_time_limit};
 
 const FLAGS: [&str; 5] = ["--private", "--no-rerun", "--hold", "--folder", "--in-place"];
-const WITH_VALUE: &str = "--name --array --env --cores --nodes --memory --time --gpus --feature --software --image \
-    --bes --input --output --after --max-failures --retries --queue --key --project";
+const WITH_VALUE: &str = "--name --array --env --cores --nodes --tasks --memory --time --gpus --feature --software \
+    --image --bes --input --output --after --max-failures --retries --queue --key --project";
 
 pub(super) fn read(directives: &[Directive], request: &mut Request) -> Result<(), Refusal> {
     let (mut words, mut has_features) = (Words::of(directives, Comments::BetweenWords)?, false);
@@ -48,6 +48,10 @@ fn apply(by: &Setting, request: &mut Request) -> Result<(), Refusal> {
         }
         "--cores" => request.set_cores(by, by.count()?.into())?,
         "--nodes" => request.set_nodes(by, by.count()?.into())?,
+        "--tasks" => {
+            spec.resources.tasks = Some(by.count()?);
+            request.draft.origins.insert("tasks", by.origin());
+        }
         "--memory" => request.set_memory(by, by.parse::<Bytes>()?.0, 1)?,
         "--time" => request.set_time(by, parse_time_limit(&by.value).map_err(|cause| by.refuse(cause))?)?,
         "--gpus" => request.set_gpus(by, by.number()?.into())?,

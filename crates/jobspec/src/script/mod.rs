@@ -8,6 +8,8 @@ mod request;
 mod sge;
 mod slurm;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use gridcoop_model::{Dialect, JobPath};

@@ -125,10 +125,11 @@ impl Request {
             self.draft.spec.stdin = Some(path);
         }
         // `#COOP` may have changed the cores or nodes under the batch system's tasks.
+        let own_tasks = self.draft.origins.remove("tasks");
         let resources = self.resources();
         let possible = resources.node_count()..=resources.footprint().cores.0;
-        resources.tasks = resources.tasks.filter(|tasks| possible.contains(tasks));
-        resources.validate().map_err(|cause| match self.draft.origins.get("cores") {
+        resources.tasks = resources.tasks.filter(|tasks| own_tasks.is_some() || possible.contains(tasks));
+        resources.validate().map_err(|cause| match own_tasks.as_ref().or(self.draft.origins.get("cores")) {
             Some(origin) => Refusal::at(origin.line, cause),
             None => Refusal::of_file(cause),
         })?;
