@@ -2,7 +2,10 @@
 //!
 //! A job may leave anything in its folder, so nothing here follows a link out of it or opens what is not a plain file.
 
+mod allowance;
 mod cache;
+mod changes;
+mod fill;
 mod folder;
 mod inputs;
 pub mod keeper;
@@ -10,7 +13,11 @@ mod live_log;
 mod operation;
 mod outputs;
 mod policy;
+mod preparations;
+mod unpack;
 mod upload;
+mod walk;
+mod wildcard;
 
 use std::io;
 use std::path::Path;
@@ -24,6 +31,7 @@ use tonic::Status;
 pub use folder::Folder;
 pub use outputs::{Outputs, the_jobs};
 pub use policy::Policy;
+pub use preparations::prepare;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -33,6 +41,21 @@ pub enum Error {
     Store(#[from] Status),
     #[error(transparent)]
     Disk(#[from] io::Error),
+    /// The job's own failure, which another site would meet too.
+    #[error("{0}")]
+    Job(String),
+}
+
+impl Error {
+    /// For work on files that the job's owner chose. A failing or full disk is still the site's.
+    fn blame(what: String) -> impl FnOnce(io::Error) -> Self {
+        move |error| match the_jobs::<()>(Err(error)) {
+            Ok(Err(error)) if !matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                Self::Job(format!("{what}: {error}"))
+            }
+            other => Self::Disk(other.flatten().expect_err("it was given an error")),
+        }
+    }
 }
 
 /// Its calls ride out the store's absence for as long as that lasts.

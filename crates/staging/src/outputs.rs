@@ -1,30 +1,31 @@
 //! Finds and hashes what a job has left.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use gridcoop_model::{JobPath, StoredFile, limits};
+use gridcoop_model::{Bytes, Digest, JobPath, JobSpec, Output, StoredFile, limits};
 use gridcoop_proto::v1;
 use gridcoop_service_kit::hashing::hash_reader;
 
-use crate::Folder;
-
-/// Files and folders looked at, for one job.
-const MAX_ENTRIES: usize = 10 * limits::FILES;
+use crate::walk::{Walk, too_many};
+use crate::{Folder, allowance, changes, wildcard};
 
 #[derive(Clone)]
 pub(crate) struct Found {
     pub folder: Folder,
     pub path: PathBuf,
+    /// Its digest counts only after `Outputs::hash`.
     pub stored: StoredFile,
 }
 
 #[derive(Default)]
 pub struct Outputs {
     logs: [Option<Found>; 2],
-    files: BTreeMap<JobPath, Found>,
+    pub(crate) files: BTreeMap<JobPath, Found>,
+    /// For each declared output, the files and folders that it names.
+    pub(crate) named: Vec<Vec<PathBuf>>,
     /// Why the job's declared outputs are not all here.
     pub lacking: Option<String>,
     /// The first thing inside an output folder that cannot be brought back.
@@ -32,30 +33,61 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Blocks. `logs` lie in `attempt`, and `declared` in `job`. An error is the site's.
-    pub fn gather(attempt: &Folder, logs: [PathBuf; 2], job: &Folder, declared: &[JobPath]) -> io::Result<Self> {
+    /// Blocks, but reads no contents. `logs` and `job` lie in `attempt`. An error is the site's.
+    pub fn find(attempt: &Folder, logs: [PathBuf; 2], job: &Folder, spec: &JobSpec, max: Bytes) -> io::Result<Self> {
         let mut outputs = Self::default();
         let shared = logs[0] == logs[1];
         for ((log, path), name) in
             outputs.logs.iter_mut().zip(logs).zip(["stdout", "stderr"]).take(2 - usize::from(shared))
         {
-            let found = the_jobs(find(attempt, &path, name.parse().expect("a path")))?;
+            let found = the_jobs(find(attempt, &path, name.as_ref()))?;
             *log = found.ok().filter(|found| found.stored.size.0 > 0);
         }
-        let mut budget = MAX_ENTRIES;
-        for path in declared {
-            let added = match find(job, path.as_ref(), path.clone()) {
-                Err(error) if error.kind() == ErrorKind::IsADirectory => outputs.add_folder(job, path, &mut budget),
-                found => found.and_then(|found| outputs.add(found)),
-            };
+        if spec.in_place.is_none() {
+            outputs.add_declared(job, spec)?;
+            let added = changes::since(attempt, job, spec.changes).and_then(|paths| outputs.add_each(job, paths));
             if let Err(error) = the_jobs(added)? {
-                outputs.lacking.get_or_insert_with(|| match error.kind() {
-                    ErrorKind::NotFound => format!("it did not write its output {:?}", path.as_str()),
-                    _ => format!("its output {:?} cannot be brought back: {error}", path.as_str()),
-                });
+                outputs.lacking.get_or_insert(format!("the files that it made cannot be brought back: {error}"));
             }
         }
+        let size = outputs.size();
+        if size > max {
+            outputs.lacking = Some(format!("its outputs have {size}, and the site takes at most {max}; write less"));
+            outputs.files.clear();
+            outputs.logs = outputs.logs.map(|log| log.filter(|found| found.stored.size.0 <= max.0 / 2));
+        }
         Ok(outputs)
+    }
+
+    fn add_declared(&mut self, job: &Folder, spec: &JobSpec) -> io::Result<()> {
+        let streams = spec.stdout.iter().chain(&spec.stderr).map(|path| Output::new(path.clone(), None));
+        let mut walk = Walk::new(job);
+        for Output { path, optional, .. } in spec.outputs.iter().cloned().chain(streams) {
+            let named = match job.changed_at(path.as_ref()) {
+                Err(_) if wildcard::is_pattern(path.as_str()) => walk.matches(&path),
+                _ => Ok(vec![PathBuf::from(path.as_str())]),
+            };
+            self.named.push(named.as_ref().cloned().unwrap_or_default());
+            let added = named.and_then(|named| match &named[..] {
+                [] => Err(ErrorKind::NotFound.into()),
+                named => named.iter().try_for_each(|path| match find(job, path, path) {
+                    Err(error) if error.kind() == ErrorKind::IsADirectory => {
+                        self.add_each(job, walk.files(path, true)?)
+                    }
+                    found => self.add(found?),
+                }),
+            });
+            let why = match the_jobs(added)? {
+                Ok(()) => continue,
+                Err(error) if error.kind() == ErrorKind::NotFound && optional => continue,
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    format!("it did not write its output {:?}", path.as_str())
+                }
+                Err(error) => format!("its output {:?} cannot be brought back: {error}", path.as_str()),
+            };
+            self.lacking.get_or_insert(why);
+        }
+        Ok(())
     }
 
     fn add(&mut self, found: Found) -> io::Result<()> {
@@ -66,28 +98,29 @@ impl Outputs {
         Ok(())
     }
 
-    fn add_folder(&mut self, job: &Folder, top: &JobPath, budget: &mut usize) -> io::Result<()> {
-        let mut folders = vec![PathBuf::from(top.as_str())];
-        while let Some(folder) = folders.pop() {
-            for entry in job.list(&folder, *budget + 1)? {
-                *budget = budget.checked_sub(1).ok_or_else(too_many)?;
-                let (path, is_folder) = (folder.join(entry.0), entry.1);
-                let named = path.to_str().and_then(|text| text.parse().ok());
-                let found = match named {
-                    Some(_) if is_folder => {
-                        folders.push(path);
-                        continue;
-                    }
-                    Some(name) => the_jobs(find(job, &path, name))?,
-                    None => Err(io::Error::other("its path is too long, or is not UTF-8")),
-                };
-                match found {
-                    Ok(found) => self.add(found)?,
-                    Err(error) => _ = self.left_out.get_or_insert_with(|| format!("{path:?} was left out: {error}")),
-                }
+    fn add_each(&mut self, job: &Folder, paths: Vec<PathBuf>) -> io::Result<()> {
+        for path in paths {
+            match the_jobs(find(job, &path, &path))? {
+                Ok(found) => self.add(found)?,
+                Err(error) => _ = self.left_out.get_or_insert_with(|| format!("{path:?} was left out: {error}")),
             }
         }
         Ok(())
+    }
+
+    pub fn size(&self) -> Bytes {
+        Bytes(self.all().fold(0, |total, found| total.saturating_add(found.stored.size.0)))
+    }
+
+    /// Reads no more of a file than it had when it was found, and stops when the future is dropped.
+    pub async fn hash(mut self) -> io::Result<Self> {
+        allowance::within(self.size(), move |allowance| {
+            for Found { folder, path, stored } in self.logs.iter_mut().flatten().chain(self.files.values_mut()) {
+                (stored.digest, stored.size) = hash_reader(allowance.meter(folder.open(path)?.take(stored.size.0)))?;
+            }
+            Ok(self)
+        })
+        .await
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Found> {
@@ -100,10 +133,6 @@ impl Outputs {
     }
 }
 
-fn too_many() -> io::Error {
-    io::Error::other(format!("a job may leave at most {} files; pack them in an archive", limits::FILES))
-}
-
 /// Lets through, as the inner error, only what the job could have caused.
 pub fn the_jobs<T>(outcome: io::Result<T>) -> io::Result<io::Result<T>> {
     use nix::libc::{EIO, EMFILE, ENFILE, ENOMEM, ESTALE};
@@ -113,11 +142,13 @@ pub fn the_jobs<T>(outcome: io::Result<T>) -> io::Result<io::Result<T>> {
     }
 }
 
-fn find(folder: &Folder, path: &Path, name: JobPath) -> io::Result<Found> {
-    let file = folder.open(path)?;
-    let executable = file.metadata()?.permissions().mode() & 0o100 != 0;
-    let (digest, size) = hash_reader(file)?;
-    Ok(Found { folder: folder.clone(), path: path.into(), stored: StoredFile { path: name, digest, size, executable } })
+fn find(folder: &Folder, path: &Path, name: &Path) -> io::Result<Found> {
+    let name = name.to_str().and_then(|text| text.parse().ok());
+    let name = name.ok_or_else(|| io::Error::other("its path is too long, or is not UTF-8"))?;
+    let about = folder.open(path)?.metadata()?;
+    let executable = about.permissions().mode() & 0o100 != 0;
+    let stored = StoredFile { path: name, digest: Digest([0; 32]), size: Bytes(about.len()), executable };
+    Ok(Found { folder: folder.clone(), path: path.into(), stored })
 }
 
 #[cfg(test)]
@@ -138,8 +169,12 @@ mod tests {
         symlink(scratch.path(), job.join("absolute")).unwrap();
         nix::unistd::mkfifo(&job.join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         let attempt = Folder::new(scratch.path().into(), None);
-        let declared: Vec<JobPath> = declared.iter().map(|path| path.parse().unwrap()).collect();
-        let outputs = Outputs::gather(&attempt, ["o".into(), "e".into()], &attempt.within("job"), &declared).unwrap();
+        fs::File::create(job.join("giant")).unwrap().set_len(1 << 36).unwrap();
+        let output =
+            |path: &&str| Output { optional: path.starts_with("maybe"), ..Output::new(path.parse().unwrap(), None) };
+        let spec = JobSpec { outputs: declared.iter().map(output).collect(), ..JobSpec::default() };
+        let outputs =
+            Outputs::find(&attempt, ["o".into(), "e".into()], &attempt.within("job"), &spec, Bytes(99)).unwrap();
         (outputs.results().files.into_iter().map(|file| file.path).collect(), outputs)
     }
 
@@ -151,8 +186,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pattern_brings_its_matches_and_an_optional_output_may_be_absent() {
+        let (paths, outputs) = gather(&["o?t/[c-e]*", "maybe", "maybe*"]);
+        assert_eq!((paths, outputs.lacking), (vec!["out/deep/a".into()], None));
+    }
+
+    #[test]
+    fn outputs_past_the_sites_limit_fail_the_job_unread() {
+        let (paths, outputs) = gather(&["giant", "out"]);
+        assert!(paths.is_empty() && outputs.lacking.unwrap().contains("the site takes at most"));
+    }
+
+    #[test]
     fn an_output_that_is_missing_outside_or_no_plain_file_is_named() {
-        for path in ["none", "out/relative", "absolute", "absolute/secret", "fifo"] {
+        for path in ["none", "*.none", "out/relative", "absolute", "absolute/secret", "fifo"] {
             let (paths, outputs) = gather(&[path]);
             assert!(paths.is_empty() && outputs.lacking.unwrap().contains(path), "{path}");
         }

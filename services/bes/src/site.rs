@@ -11,7 +11,7 @@ use gridcoop_service_kit::files::read_text;
 use gridcoop_service_kit::keys::SigningKey;
 use gridcoop_service_kit::tokens::{PUBLIC_AUDIENCE, self_signed};
 use gridcoop_service_kit::verifier::Verifier;
-use gridcoop_staging::Stager;
+use gridcoop_staging::{Policy, Stager};
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 use tonic::transport::Channel;
@@ -34,7 +34,10 @@ pub(crate) struct Site {
     pub journal: Journal,
     pub audit: Audit,
     pub stager: Stager,
+    pub staging: Policy,
     pub transfers: Semaphore,
+    /// Large outputs take turns here, so that they keep no other job waiting.
+    pub large_transfers: Semaphore,
     roster: Mutex<Roster>,
     _lock: File,
 }
@@ -83,6 +86,8 @@ impl Site {
             stager: Stager::new(authorised(bulk, &key), cache_dir, config.max_cache())
                 .with_context(|| format!("cannot use {}", cache_dir.display()))?,
             transfers: Semaphore::new(config.max_transfers() as usize),
+            large_transfers: Semaphore::new(config.max_transfers().div_ceil(2) as usize),
+            staging: config.staging.clone().unwrap_or_default(),
             audit: Audit::open(state_dir)?,
             roster: Roster::new(seating).into(),
             _lock: lock,

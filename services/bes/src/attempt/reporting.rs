@@ -1,6 +1,8 @@
 //! Stores what an attempt has left, and signs its one usage record.
 
-use gridcoop_model::{JobPath, Outcome, UsageRecord};
+use std::time::Duration;
+
+use gridcoop_model::{Bytes, Outcome, UsageRecord};
 use gridcoop_proto::v1;
 use gridcoop_runner::spool::streams;
 use gridcoop_service_kit::tokens::Statement;
@@ -9,20 +11,37 @@ use gridcoop_staging::{Outputs, blocking};
 use super::{Attempt, Ending};
 use crate::spool::Place;
 
+const LARGE: Bytes = Bytes(1 << 30);
+/// How long an attempt that is told to stop may still spend on storing what it has left.
+const AFTER_A_STOP: Duration = Duration::from_secs(120);
+
 impl Attempt {
     pub(super) async fn report(&self, ending: Ending, place: Option<&Place>) -> v1::Report {
         let Ending { mut outcome, exit_code, mut message, started_at, ended_at, batch_job, .. } = ending;
         let mut results = None;
         if let Some(place) = place.filter(|_| started_at.is_some() && outcome.result().is_some()) {
-            match self.store_outputs(place).await {
-                Ok(outputs) => {
+            let overdue = async {
+                self.signals.stop.cancelled().await;
+                tokio::time::sleep(AFTER_A_STOP).await;
+            };
+            let stored = tokio::select! {
+                stored = self.store_outputs(place) => Some(stored),
+                () = overdue => None,
+            };
+            match stored {
+                None => {
+                    (outcome, message) = (Outcome::Cancelled, "it was stopped before its outputs were stored".into())
+                }
+                Some(Ok(outputs)) => {
                     results = Some(outputs.results());
                     if outcome == Outcome::Succeeded {
                         outcome = if outputs.lacking.is_some() { Outcome::Failed } else { outcome };
                         message = outputs.lacking.or(outputs.left_out).unwrap_or_default();
                     }
                 }
-                Err(error) => (outcome, message) = (Outcome::SiteFault, format!("cannot store its outputs: {error}")),
+                Some(Err(error)) => {
+                    (outcome, message) = (Outcome::SiteFault, format!("cannot store its outputs: {error}"))
+                }
             }
         }
         tracing::info!(%outcome, cause = message, batch_job, "ended");
@@ -32,12 +51,18 @@ impl Attempt {
     }
 
     async fn store_outputs(&self, place: &Place) -> Result<Outputs, gridcoop_staging::Error> {
-        let (spec, folder, job) = (&self.spec, place.folder.clone(), place.job());
-        let logs = streams(spec.stdout.as_ref(), spec.stderr.as_ref());
-        let named = spec.outputs.iter().map(|output| &output.path).chain(&spec.stdout).chain(&spec.stderr);
-        let declared: Vec<JobPath> = named.cloned().collect();
-        let _turn = self.site.transfers.acquire().await;
-        let outputs = blocking(move || Outputs::gather(&folder, logs, &job, &declared)).await?;
+        let (spec, folder, job, max) =
+            (self.spec.clone(), place.folder.clone(), place.job(), self.site.staging.max_output);
+        let [stdout, stderr] =
+            [&spec.stdout, &spec.stderr].map(|path| path.as_ref().filter(|_| spec.in_place.is_none()));
+        let logs = streams(stdout, stderr);
+        let mut _turn = self.site.transfers.acquire().await;
+        let outputs = blocking(move || Outputs::find(&folder, logs, &job, &spec, max)).await?;
+        if outputs.size() > LARGE {
+            drop(_turn);
+            _turn = self.site.large_transfers.acquire().await;
+        }
+        let outputs = outputs.hash().await?;
         self.site.stager.stage_out(&self.assign.assignment, &outputs).await?;
         Ok(outputs)
     }

@@ -21,7 +21,10 @@ impl Seated<'_> {
         let fault = |cause: String| Ending::unstarted(Outcome::SiteFault, cause);
         let job = if self.place.prepare().await.map_err(|error| fault(format!("cannot make its folder: {error}")))? {
             let staged = self.signals.stop.run_until_cancelled(self.stage()).await.ok_or_else(|| self.stopped())?;
-            staged.map_err(|error| fault(format!("cannot stage it: {error}")))?;
+            staged.map_err(|error| match error {
+                gridcoop_staging::Error::Job(cause) => Ending::unstarted(Outcome::Failed, cause),
+                error => fault(format!("cannot stage it: {error}")),
+            })?;
             self.hand_in().await?
         } else {
             self.look_for_tag(Outcome::Withdrawn, "its BES was restarted while submitting it".into()).await?
@@ -42,6 +45,7 @@ impl Seated<'_> {
             let _turn = self.site.transfers.acquire().await;
             self.site.stager.stage_in(&self.assign, &spec, &self.place.job()).await?;
         }
+        gridcoop_staging::prepare(&spec, &self.place.folder, &self.place.job(), self.site.staging.max_input).await?;
         // Nothing runs that the audit trail does not have.
         let entry = Entry {
             attempt: assignment.attempt,
