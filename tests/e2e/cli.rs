@@ -3,6 +3,7 @@
 mod accounts;
 mod checking;
 mod files;
+mod folders;
 mod jobs;
 mod logs;
 mod refusals;

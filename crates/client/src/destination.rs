@@ -80,7 +80,7 @@ impl<'a> Declared<'a> {
                 Some(uri) if remote_scheme(&uri).is_some() => Target::Remote,
                 Some(uri) if !is_common => match local_path(&uri)? {
                     // That one only renames the file in the workflow's folder.
-                    local if is_node && local.is_relative() => Target::None,
+                    local if is_node && local.is_relative() && !uri.contains(':') => Target::None,
                     local => Target::Local(local, creation),
                 },
                 _ => Target::None,

@@ -19,9 +19,10 @@ pub(crate) struct Step {
     pub destination: Destination,
 }
 
-/// In a workflow the last node to write a file wins. Other members that would share a file each get their own folder.
+/// Where nodes wait for each other, the last to write a file wins. Other members that share one each get their own folder.
 pub(crate) fn plan(spec: &JobSpec, mut members: Vec<Results>, layout: Layout) -> Result<Vec<Step>, Invalid> {
-    if spec.workflow.is_some() {
+    let is_ordered = spec.workflow.as_ref().is_some_and(|it| !it.edges.is_empty() || it.last.is_some());
+    if is_ordered {
         members.sort_by_key(|member| member.finished_at);
     }
     let mut steps = Vec::new();
@@ -33,7 +34,7 @@ pub(crate) fn plan(spec: &JobSpec, mut members: Vec<Results>, layout: Layout) ->
         }
     }
     let appends = |step: &Step| step.destination.creation == Creation::Append;
-    if spec.workflow.is_some() {
+    if is_ordered {
         let mut written = HashSet::new();
         steps.reverse();
         steps.retain(|step| appends(step) || written.insert(step.destination.path()));
@@ -83,7 +84,7 @@ mod tests {
     #[test]
     fn the_node_that_finished_last_wins() {
         let jobs = vec![JobSpec { home: "sub".parse().ok(), ..JobSpec::default() }];
-        let workflow = Some(Workflow { jobs, nodes: vec![Node::default(); 2], ..Workflow::default() });
+        let workflow = Some(Workflow { jobs, nodes: vec![Node::default(); 2], last: Some(0), ..Workflow::default() });
         let steps = planned(JobSpec { workflow, ..JobSpec::default() }, [&["both"], &["both", "b"]]);
         assert_eq!(steps, ["17.2 sub/b", "17.1 sub/both"]);
     }

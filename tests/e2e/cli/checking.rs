@@ -22,6 +22,8 @@ fn what_the_file_leaves_out_is_null() {
         "name": null, "executable": "/bin/date", "arguments": [], "environment": {}, "cores": null, "nodes": null,
         "memory_bytes": null, "time_seconds": null, "gpus": null, "inputs": [], "outputs": [], "after": [],
         "directory": null, "stdin": null, "stdout": null, "stderr": null, "features": [],
+        "application": null, "in_place": null, "tasks": null, "software": [], "image": null, "pre": null, "post": null,
+        "retries": 0,
     });
     assert_eq!(ada.json(&["check", "job.jsdl"]), json!({"count": 1, "jobs": [job], "warnings": []}));
 }
@@ -66,6 +68,30 @@ fn an_array_lists_its_first_thousand_members() {
     assert_eq!(report["jobs"][999]["environment"], json!({"COOP_TASK_ID": "1999"}));
     assert_eq!(report["jobs"][999]["outputs"][0]["path"], "pose_1999");
     assert_has(&ada.stdout(&arguments), "1999  pose_1999\n… and 999000 more");
+}
+
+#[test]
+fn a_script_gets_the_words_that_are_not_our_options_and_in_place_is_named_where_it_is() {
+    let (_folder, ada) = offline();
+    let script = ada.write("jobs/go.sh", "#!/bin/sh\n#SBATCH -c 2\n").canonicalize().unwrap();
+    let job = &ada.json(&["check", "jobs/go.sh", "-n", "3", "--in-place", "--seed=1", "--cores", "4"])["jobs"][0];
+    assert_eq!(job["arguments"], json!([script, "-n", "3", "--seed=1"]));
+    assert_eq!((&job["cores"], &job["inputs"]), (&json!(4), &json!([])));
+    assert_eq!(job["in_place"], json!(ada.cwd.canonicalize().unwrap()));
+}
+
+#[test]
+fn a_dag_lists_its_nodes_with_their_parents_and_options_reach_every_node() {
+    let (_folder, ada) = offline();
+    ada.write("flow/a.sub", "executable = /bin/echo\narguments = $(word)\ntransfer_input_files = data\nqueue\n");
+    ada.write("flow/flow.dag", "JOB A a.sub\nJOB B a.sub\nVARS A word=\"x\"\nVARS B word=\"y\"\nPARENT A CHILD B\n");
+    let report = ada.json(&["check", "flow/flow.dag", "--cores", "3"]);
+    let shown = |job: &serde_json::Value| json!([job["name"], job["arguments"], job["after"], job["cores"]]);
+    let jobs: Vec<_> = report["jobs"].as_array().unwrap().iter().map(shown).collect();
+    assert_eq!(jobs, [json!(["A", ["x"], [], 3]), json!(["B", ["y"], ["A"], 3])]);
+    assert_eq!(report["jobs"][1]["inputs"], json!([{"path": "data", "uri": "data"}]));
+    assert_has(&report["warnings"].to_string(), "flow/data");
+    assert_has(&ada.stdout(&["check", "flow/flow.dag"]), "2 nodes");
 }
 
 #[test]

@@ -12,6 +12,7 @@ fn bad_input_is_refused_with_its_place_and_cause_and_nothing_is_submitted() {
     ada.write("broken.jsdl", jsdl("<Executable>true</Executible>", ""));
     ada.write("needy.jsdl", jsdl(&shell("true"), &staging("in", "Source", "file:absent")));
     ada.write("empty.jsdl", "");
+    ada.write("needy.sh", "#!/bin/sh\nwc a/data\n");
     ada.write("a/data", "one");
     ada.write("b/data", "two");
     let refusals = [
@@ -38,7 +39,13 @@ fn bad_input_is_refused_with_its_place_and_cause_and_nothing_is_submitted() {
         ("--time soon -- true", "error: ", "not a time limit"),
         ("--array 5-1 -- true", "error: ", "must rise"),
         ("--env A -- true", "error: ", "KEY=VALUE"),
-        ("--output ../x -- true", "error: ", "leaves the job's folder"),
+        ("--output ../x -- true", "--output: ", "leaves the job's folder"),
+        ("wide.jsdl --corse 1", "there is no option --corse", "write -- before it"),
+        ("--input *.absent -- true", "--input: ", "\"*.absent\" does not exist"),
+        ("--input gopher://host/a -- true", "--input: ", "cannot be staged"),
+        ("--array 1-2 --input in=a/{task} -- true", "--input: ", "in its PATH= too"),
+        ("--in-place --input in=a/data -- true", "--input: ", "is sent nothing"),
+        ("needy.sh", "needy.sh: the script names \"a/data\"", "--folder"),
     ];
     for (line, start, cause) in refusals {
         let run = ada.run(&["submit"].into_iter().chain(line.split(' ')).collect::<Vec<_>>());
