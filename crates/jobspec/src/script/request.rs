@@ -127,6 +127,9 @@ impl Request {
         // `#COOP` may have changed the cores or nodes under the batch system's tasks.
         let own_tasks = self.draft.origins.remove("tasks");
         let resources = self.resources();
+        if own_tasks.is_some() && resources.cores.is_none() {
+            resources.cores = resources.tasks.map(Cores);
+        }
         let possible = resources.node_count()..=resources.footprint().cores.0;
         resources.tasks = resources.tasks.filter(|tasks| own_tasks.is_some() || possible.contains(tasks));
         resources.validate().map_err(|cause| match own_tasks.as_ref().or(self.draft.origins.get("cores")) {
