@@ -32,6 +32,8 @@ pub(super) struct Job {
     pub warnings: Vec<String>,
     /// If the file is a batch script.
     script: Option<Script>,
+    /// Its workflow, if it has one, is then a sweep whose members differ too much to share one job.
+    is_xml: bool,
     /// By requirement: `job.jsdl:14: TotalCPUCount`, or `--cores`.
     askers: BTreeMap<&'static str, String>,
 }
@@ -81,6 +83,7 @@ impl Job {
                 .map(|note| format!("{}: {}", place(path, note.file.as_deref(), Some(note.line)), note.message))
                 .collect(),
             script,
+            is_xml: bytes.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'<'),
             askers: origins.into_iter().map(asker).collect(),
         };
         job.check_options(options)?;

@@ -41,7 +41,8 @@ fn cell(listing: &Listing, member: &Member, heading: &str) -> String {
         "RESOURCES" => words::resources(&spec.resources),
         "COMMAND" => words::command(spec),
         "OUTPUTS" => {
-            let paths = spec.outputs.iter().map(|output| &output.path).chain(&spec.stdout).chain(&spec.stderr);
+            let stderr = spec.stderr.iter().filter(|_| spec.stderr != spec.stdout);
+            let paths = spec.outputs.iter().map(|output| &output.path).chain(&spec.stdout).chain(stderr);
             paths.map(|path| path.as_str()).collect::<Vec<_>>().join(" ")
         }
         _ => words::or_dash(member.index),

@@ -123,18 +123,19 @@ impl Job {
 
     /// Makes local targets absolute, so that they mean the same wherever the job is fetched from.
     ///
-    /// A node's bare paths stay, because they are places in its own folder.
+    /// A DAG's bare paths stay, because they are places in its own folder.
     pub(in crate::cli) fn anchor_targets(&mut self) -> anyhow::Result<()> {
         let folder = here()?.join(self.folder());
         let index = self.spec.sweep.as_ref().and(self.spec.array.as_ref()).and_then(|array| array.index_at(0));
         let first = index.map(|index| self.spec.member(index)).transpose().map_err(|cause| self.refuse(cause))?;
+        let opening = placeholder(0).remove(0);
         let nodes = self.spec.workflow.iter_mut().flat_map(|workflow| &mut workflow.jobs);
         for target in nodes.flat_map(|job| &mut job.outputs).filter_map(|output| output.target.as_mut()) {
-            if target.contains(':') && remote_scheme(target).is_none() {
+            let is_on_this_machine = target.contains(':') || (self.is_xml && !target.starts_with(opening));
+            if is_on_this_machine && remote_scheme(target).is_none() {
                 *target = local_target(&folder.join(local_path(target)?));
             }
         }
-        let opening = placeholder(0).remove(0);
         for (at, output) in self.spec.outputs.iter_mut().enumerate() {
             let Some(target) = output.target.as_mut() else { continue };
             let filled = first.as_ref().and_then(|first| first.outputs[at].target.as_ref()).unwrap_or(target);

@@ -75,7 +75,7 @@ fn a_script_gets_the_words_that_are_not_our_options_and_in_place_is_named_where_
     let (_folder, ada) = offline();
     let script = ada.write("jobs/go.sh", "#!/bin/sh\n#SBATCH -c 2\n").canonicalize().unwrap();
     let job = &ada.json(&["check", "jobs/go.sh", "-n", "3", "--in-place", "--seed=1", "--cores", "4"])["jobs"][0];
-    assert_eq!(job["arguments"], json!([script, "-n", "3", "--seed=1"]));
+    assert_eq!((&job["executable"], &job["arguments"]), (&json!(script), &json!(["-n", "3", "--seed=1"])));
     assert_eq!((&job["cores"], &job["inputs"]), (&json!(4), &json!([])));
     assert_eq!(job["in_place"], json!(ada.cwd.canonicalize().unwrap()));
 }

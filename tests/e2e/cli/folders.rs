@@ -1,6 +1,6 @@
 //! What a job gets of the current folder, and what comes back to it.
 
-use super::{assert_has, researcher};
+use super::{assert_has, jsdl, researcher, shell, staging};
 
 #[test]
 fn a_script_is_sent_alone_or_with_its_folder_and_what_it_writes_comes_back() {
@@ -28,4 +28,32 @@ fn inputs_may_be_patterns_or_name_the_task_and_members_keep_their_files_apart() 
     let report = ada.run(&["--json"].into_iter().chain(line.split(' ')).chain([script]).collect::<Vec<_>>()).json();
     assert_eq!([ada.read("kept/1"), ada.read("kept/2")], ["one!?", "two!?"]);
     assert_eq!(ada.read(&format!("{}.2/same.out", report["id"])), "two!?");
+}
+
+#[test]
+fn a_sweeps_members_go_to_their_own_targets_and_never_over_each_other() {
+    let ada = researcher();
+    ada.write("jobs/a.in", "a");
+    ada.write("jobs/b.in", "b");
+    let sweep = |element: &str, values: [&str; 2]| {
+        format!(
+            "<s:Assignment><s:DocumentNode><s:NamespaceBinding ns='http://schemas.ggf.org/jsdl/2005/11/jsdl' prefix='j'/>\
+             <s:Match>//j:{element}/j:URI</s:Match></s:DocumentNode>\
+             <f:Values><f:Value>{}</f:Value><f:Value>{}</f:Value></f:Values></s:Assignment>",
+            values[0], values[1]
+        )
+    };
+    let files = staging("in", "Source", "a.in") + &staging("out", "Target", "x") + &staging("log", "Target", "log");
+    let targets = sweep("DataStaging[2]/j:Target", ["1.out", "2.out"]);
+    // With local sources swept too, each member is a job of its own.
+    for (assignments, second) in [(targets.clone(), "a"), (targets + &sweep("Source", ["a.in", "b.in"]), "b")] {
+        let end = format!(
+            "</JobDescription><s:Sweep xmlns:s='http://schemas.ogf.org/jsdl/2009/03/sweep' \
+             xmlns:f='http://schemas.ogf.org/jsdl/2009/03/sweep/functions'>{assignments}</s:Sweep>"
+        );
+        ada.write("jobs/sweep.jsdl", jsdl(&shell("cp in out; cp in log"), &files).replace("</JobDescription>", &end));
+        let id = &ada.json(&["run", "jobs/sweep.jsdl"])["id"];
+        assert_eq!([ada.read("jobs/1.out"), ada.read("jobs/2.out")], ["a", second]);
+        assert_eq!([1, 2].map(|member| ada.read(&format!("{id}.{member}/log"))), ["a", second]);
+    }
 }
