@@ -2,40 +2,65 @@
 //! Whatever none of them took becomes a warning.
 
 mod application;
+mod credentials;
+mod description;
 mod folder;
 mod platform;
 mod range;
 mod resources;
+mod spmd;
 mod staging;
+mod sweep;
+mod write;
 
-use gridcoop_model::JobSpec;
+use description::Description;
+pub use write::write;
 
 use crate::xml::{Document, Element};
 use crate::{Draft, Refusal};
 
-const ATTRIBUTES: &[&str] = &["id", "name", "value", "exclusiveBound", "epsilon"];
+const ATTRIBUTES: &[&str] = &[
+    "id",
+    "name",
+    "value",
+    "exclusiveBound",
+    "epsilon",
+    "filesystemName",
+    "actualTotalCPUCount",
+    "actualIndividualCPUCount",
+    "start",
+    "end",
+    "step",
+    "assignDefault",
+    "ns",
+    "prefix",
+];
+const MAX_ALTERNATIVES: usize = 64;
 
-/// JSDL's own namespaces, in all their editions, and Genesis II's.
+/// JSDL's own namespaces, in all their editions, Genesis II's, and those of the HPC Profile's credentials.
 pub(crate) fn owns_namespace(namespace: &str) -> bool {
     let address = namespace.strip_prefix("http://").or_else(|| namespace.strip_prefix("https://")).unwrap_or_default();
-    ["schemas.ggf.org/jsdl/", "schemas.ogf.org/jsdl/", "vcgr.cs.virginia.edu/"]
-        .iter()
-        .any(|own| address.starts_with(own))
-}
-
-/// The job as schema-valid JSDL, and what of it JSDL cannot say.
-pub fn write(_spec: &JobSpec, _sources: &[crate::Source]) -> Result<(String, Vec<String>), gridcoop_model::Invalid> {
-    Err(gridcoop_model::Invalid("not written yet".into()))
+    [
+        "schemas.ggf.org/jsdl/",
+        "schemas.ogf.org/jsdl/",
+        "vcgr.cs.virginia.edu/",
+        "schemas.ogf.org/hpcp/",
+        "docs.oasis-open.org/wss/",
+    ]
+    .iter()
+    .any(|own| address.starts_with(own))
 }
 
 pub(crate) fn read(document: &Document) -> Result<Draft, Refusal> {
-    let mut draft = job(description(document.root())?)?;
-    draft.warnings = document.warnings(ATTRIBUTES);
-    Ok(draft)
+    let descriptions = descriptions(document.root())?;
+    let read = |description: &Description| sweep::read(document, *description, descriptions.len());
+    let mut alternatives = descriptions.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let first = alternatives.remove(0);
+    Ok(Draft { alternatives, warnings: document.warnings(ATTRIBUTES), ..first })
 }
 
-/// The one job that the document describes.
-fn description(root: Element) -> Result<Element, Refusal> {
+/// The jobs of which any one may run: each JobDescription, with each choice between its properties. There is at least one.
+fn descriptions(root: Element) -> Result<Vec<Description>, Refusal> {
     if !root.is("JobDefinition") {
         return Err(match root.namespace() {
             Some(namespace) if root.name() == "JobDefinition" => root.refuse(format!(
@@ -46,52 +71,17 @@ fn description(root: Element) -> Result<Element, Refusal> {
             }
         });
     }
-    if let Some(sweep) = root.peek_deep().find(|element| element.is("Sweep")) {
-        return Err(sweep.refuse("asks for a parameter sweep, which is not supported; remove it and use --array"));
-    }
-    if let Some(second) = root.children("JobDescription").nth(1) {
-        return Err(second.refuse("appears more than once, and alternatives are not supported; keep one"));
-    }
-    if let Some(common) = root.children("Common").find(|common| common.peek().next().is_some()) {
-        return Err(common.refuse("is not supported; move its sections into the JobDescription"));
-    }
-    root.required("JobDescription")
-}
-
-fn job(description: Element) -> Result<Draft, Refusal> {
-    let mut draft = Draft::default();
-    if let Some(identification) = description.child("JobIdentification")? {
-        identify(identification, &mut draft.spec)?;
-    }
-    let program = application::find(description)?;
-    let folder = folder::WorkingFolder::of(program)?;
-    draft.spec.directory = folder.path().cloned();
-    staging::read(description, &folder, &mut draft)?;
-    application::read(program, &folder, &mut draft)?;
-    let section = description.child("Resources")?;
-    if let Some(section) = section {
-        platform::read(section, &mut draft)?;
-    }
-    resources::read(section, program, &mut draft)?;
-    draft.spec.validate().map_err(|cause| program.blame(cause))?;
-    Ok(draft)
-}
-
-fn identify(section: Element, spec: &mut JobSpec) -> Result<(), Refusal> {
-    const MAX_BYTES: usize = gridcoop_model::limits::NAME_BYTES;
-    section.skip(&["Description", "JobAnnotation"]);
-    for project in section.children("JobProject") {
-        if !project.text()?.is_empty() {
-            project.ignore("a job is charged to its owner's institution");
+    let (common, mut found) = (root.child("Common")?, Vec::new());
+    for own in root.children("JobDescription") {
+        let first = Description { own, common, choice: 0 };
+        let choices = first.section("Resources")?.map_or(1, platform::choices);
+        if choices > MAX_ALTERNATIVES - found.len() {
+            return Err(own.refuse(format!("passes the limit of {MAX_ALTERNATIVES} alternatives")));
         }
+        found.extend((0..choices).map(|choice| Description { choice, ..first }));
     }
-    if let Some((element, text)) = section.filled("JobName")? {
-        // A long name may have been wrapped.
-        let name = text.lines().map(str::trim).collect::<Vec<_>>().join(" ");
-        if name.len() > MAX_BYTES {
-            return Err(element.refuse(format!("is longer than the limit of {MAX_BYTES} bytes")));
-        }
-        spec.name = Some(name);
+    if found.is_empty() {
+        return Err(root.refuse("has no JobDescription; add one"));
     }
-    Ok(())
+    Ok(found)
 }

@@ -2,25 +2,29 @@
 
 use gridcoop_model::{Name, limits};
 
-use super::folder::NO_FILE_SYSTEMS;
 use crate::xml::Element;
 use crate::{Draft, Refusal};
 
-const UNMATCHED: &str = "jobs cannot be matched to BESes by it; remove it, or choose hardware with --feature or --bes";
+pub(super) const UNMATCHED: &str =
+    "jobs cannot be matched to BESes by it; remove it, or choose hardware with --feature or --bes";
 
 /// Requirements that a BES does not report on.
 const UNSUPPORTED: &[(&str, &str)] = &[
     ("CandidateHosts", "jobs are placed on BESes, not on named hosts; remove it, and choose a BES with --bes"),
-    ("FileSystem", NO_FILE_SYSTEMS),
     ("IndividualCPUSpeed", UNMATCHED),
     ("IndividualNetworkBandwidth", UNMATCHED),
     ("IndividualDiskSpace", UNMATCHED),
     ("TotalDiskSpace", UNMATCHED),
-    ("GPUArchitecture", UNMATCHED),
     ("GPUMemoryPerNode", UNMATCHED),
 ];
 
-pub(super) fn read(section: Element, draft: &mut Draft) -> Result<(), Refusal> {
+/// In how many ways one property can be taken from each `or`.
+pub(super) fn choices(section: Element) -> usize {
+    section.children("or").map(|or| or.children("property").count().max(1)).fold(1, usize::saturating_mul)
+}
+
+/// `choice` is one of those ways.
+pub(super) fn read(section: Element, mut choice: usize, draft: &mut Draft) -> Result<(), Refusal> {
     if let Some(system) = section.child("OperatingSystem")? {
         check_system(system)?;
     }
@@ -38,11 +42,17 @@ pub(super) fn read(section: Element, draft: &mut Draft) -> Result<(), Refusal> {
     for property in section.children("property") {
         add_feature(property, draft)?;
     }
-    for choice in section.children("or") {
-        if choice.peek().nth(1).is_some() {
-            return Err(choice.blame("a choice between properties is not supported; keep one"));
+    for or in section.children("or") {
+        let properties: Vec<Element> = or.children("property").collect();
+        if properties.is_empty() {
+            return Err(or.refuse("has no property; add one"));
         }
-        add_feature(choice.required("property")?, draft)?;
+        add_feature(properties[choice % properties.len()], draft)?;
+        choice /= properties.len();
+    }
+    if let Some(architecture) = section.child("GPUArchitecture")? {
+        let element = architecture.child("GPUArchitectureName")?.unwrap_or(architecture);
+        require(element, &format!("gpu-{}", element.text()?.to_ascii_lowercase()), draft)?;
     }
     Ok(())
 }
@@ -79,7 +89,11 @@ fn add_feature(property: Element, draft: &mut Draft) -> Result<(), Refusal> {
         return Ok(());
     }
     let name = name.strip_prefix("requires:").unwrap_or(&name);
-    let feature = if matches!(value.as_str(), "" | "true") { name.into() } else { format!("{name}-{value}") };
+    let feature: String = if matches!(value.as_str(), "" | "true") { name.into() } else { format!("{name}-{value}") };
+    require(property, &feature, draft)
+}
+
+fn require(property: Element, feature: &str, draft: &mut Draft) -> Result<(), Refusal> {
     let features = &mut draft.spec.resources.features;
     features.insert(feature.parse::<Name>().map_err(|cause| property.blame(cause))?);
     if features.len() > limits::FEATURES {

@@ -73,7 +73,7 @@ fn exactly(element: Element, unit: Unit) -> Result<(u64, RangeInclusive<u64>), R
         return Err(element.refuse("is larger than any machine has"));
     }
     let value = if unit == Unit::Count { value } else { value.ceil() };
-    let epsilon = element.attribute("epsilon").map_or(Ok(0.0), |text| number(element, text))?;
+    let epsilon = element.attribute("epsilon").map_or(Ok(0.0), |text| number(element, &text))?;
     Ok((value.round() as u64, (value - epsilon).ceil() as u64..=(value + epsilon).floor() as u64))
 }
 
@@ -105,7 +105,7 @@ fn highest(bound: Element) -> Result<u64, Refusal> {
 }
 
 fn is_exclusive(bound: Element) -> Result<bool, Refusal> {
-    bound.attribute("exclusiveBound").map_or(Ok(false), |text| bound.boolean(text))
+    bound.attribute("exclusiveBound").map_or(Ok(false), |text| bound.boolean(&text))
 }
 
 fn number(element: Element, text: &str) -> Result<f64, Refusal> {

@@ -10,9 +10,9 @@ use crate::{Draft, Refusal};
 
 /// An amount, and the element that asks for it.
 #[derive(Clone, Copy)]
-struct Request<'a> {
-    amount: u64,
-    element: Element<'a>,
+pub(super) struct Request<'a> {
+    pub(super) amount: u64,
+    pub(super) element: Element<'a>,
 }
 
 impl<'a> Request<'a> {
@@ -24,7 +24,7 @@ impl<'a> Request<'a> {
         Self { amount: self.amount.saturating_mul(nodes), ..self }
     }
 
-    fn count(self) -> Result<u32, Refusal> {
+    pub(super) fn count(self) -> Result<u32, Refusal> {
         self.amount.try_into().map_err(|_| self.element.refuse("asks for more than any cluster has"))
     }
 }
@@ -74,10 +74,26 @@ impl<'a> Demand<'a> {
     }
 }
 
-pub(super) fn read(section: Option<Element>, program: Element, draft: &mut Draft) -> Result<(), Refusal> {
+/// `filled` is the number of nodes that an SPMD program's processes take.
+pub(super) fn read<'a>(
+    section: Option<Element<'a>>,
+    program: Element<'a>,
+    filled: Option<Request<'a>>,
+    draft: &mut Draft,
+) -> Result<(), Refusal> {
     let cores = Demand::find(section, "CPUCount", Unit::Count)?;
     let memory = Demand::find(section, "PhysicalMemory", Unit::Bytes)?;
-    let nodes = node_request(Range::find(section, "TotalResourceCount", Unit::Count)?, [&cores, &memory]);
+    let asked = Range::find(section, "TotalResourceCount", Unit::Count)?;
+    if let (Some(filled), Some(asked)) = (filled, &asked)
+        && !asked.allows(filled.amount)
+    {
+        return Err(filled.element.refuse(format!(
+            "spreads the processes over {} node(s), which TotalResourceCount (line {}) does not allow; make them agree",
+            filled.amount,
+            asked.element.line()
+        )));
+    }
+    let nodes = filled.or_else(|| node_request(asked, [&cores, &memory]));
     if let Some(nodes) = nodes {
         draft.spec.resources.nodes = Some(nodes.count()?);
         accept(draft, "nodes", nodes)?;

@@ -46,7 +46,7 @@ fn what_the_program_cannot_be_given_is_refused() {
         ("<WorkingDirectory>/scratch</WorkingDirectory>", "WorkingDirectory \"/scratch\" leaves"),
         ("<Input>a</Input><Output>./a</Output>", "would be emptied"),
         ("<Executable>/bin/ls</Executable>", "already given on line 3"),
-        ("<Argument filesystemName='HOME'>a</Argument>", "named file systems"),
+        ("<Argument filesystemName='DATA'>a</Argument>", "declare that in Resources"),
         ("<Argument>a <b>bold</b></Argument>", "takes text"),
         ("<Environment>1</Environment>", "needs a name"),
         ("<Environment name='A' value='1'/>", "between its tags"),
@@ -63,18 +63,9 @@ fn what_the_program_cannot_be_given_is_refused() {
 #[test]
 fn other_kinds_of_job_are_refused_by_name() {
     let plain = job("", "");
-    let after = |text: &str| plain.replace("</JobDefinition>", &format!("\n{text}</JobDefinition>"));
-    assert_refused(after("<Sweep xmlns='http://schemas.ogf.org/jsdl/2009/03/sweep'/>"), 8, "parameter sweep");
-    assert_refused(after("<JobDescription/>"), 8, "alternatives");
-    assert_refused(after("<Common><Resources/></Common>"), 8, "Common is not supported");
-    assert_refused(plain.replace("POSIXApplication", "SPMDApplication"), 3, "SPMDApplication is not supported");
+    assert_refused(plain.replace("POSIXApplication", "MPIApplication"), 3, "MPIApplication is not supported");
     let bare = plain.replace("/bin/echo", " ");
     assert_refused(&bare, 3, "names no program");
-    assert_refused(
-        bare.replace("<Application>", "<Application><ApplicationName>Date</ApplicationName>"),
-        2,
-        "\"Date\"",
-    );
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn every_public_file_is_read_or_refused_at_the_element_that_is_named() {
     for (name, bytes) in corpus().unwrap_or_default() {
         match read(&bytes) {
             Ok(draft) => assert_eq!(draft.spec.validate(), Ok(()), "{name}"),
-            Err(Refusal { line, message }) => {
+            Err(Refusal { line, message, .. }) => {
                 let text = String::from_utf8_lossy(&bytes);
                 let line = text.lines().nth(line.expect(&name) as usize - 1).expect(&name);
                 let element = message.split([' ', ':']).next().unwrap();

@@ -30,6 +30,7 @@ fn amounts_for_each_node_become_totals_with_their_lines() {
         time: Some(Duration::from_secs(18_000)),
         gpus: Some(2),
         features: ["infiniband".parse().unwrap()].into(),
+        ..Resources::default()
     };
     assert_eq!(spec.resources, expected);
     assert_eq!(
@@ -132,7 +133,6 @@ fn a_requirement_that_cannot_be_honoured_is_refused() {
         (tag("ExclusiveExecution", true), "ExclusiveExecution is not supported"),
         (tag("CandidateHosts", tag("HostName", "a")), "--bes"),
         (exact("TotalDiskSpace", 1), "TotalDiskSpace: jobs cannot be matched"),
-        (tag("g:or", "<g:property name='a'/><g:property name='b'/>"), "a choice between properties"),
         ("<g:property name='a b'/>".into(), "is not a name"),
         (exact("TotalCPUCount", 0), "TotalCPUCount: a job needs at least one core"),
         (exact("TotalResourceCount", 0), "TotalResourceCount: a job needs"),

@@ -15,6 +15,7 @@ fn sources_are_decoded_and_targets_kept_as_written() {
         uri: "file:my%20scripts/render.sh".into(),
         local: "my scripts/render.sh".into(),
         line: Some(31),
+        optional: false,
     };
     let output = Output::new("frames/1.png".parse().unwrap(), Some("file:///data/frame%201.png".into()));
     assert_eq!((sources, spec.inputs, spec.outputs), (vec![source], vec![], vec![output]));
@@ -33,16 +34,14 @@ fn staging_that_cannot_be_done_or_would_lose_a_file_is_refused() {
     let flag = |flag| format!("<CreationFlag>{flag}</CreationFlag>");
     assert_eq!(draft(&job("", &staging("a", "Source", "a", &flag("dontOverwrite")))).sources.len(), 1);
     for (rest, words) in [
-        (staging("a", "Source", "https://example.org/a", ""), "URI: \"https:\" addresses cannot be staged"),
-        (staging("a", "Target", "rns:/home/a", ""), "\"rns:\""),
+        (staging("a", "Source", "gopher://example.org/a", ""), "URI: \"gopher:\" addresses cannot be staged"),
         (staging("a", "Source", "", ""), "Source has no URI"),
         (staging("", "Source", "a", ""), "has no FileName"),
         (staging("../a", "Source", "a", ""), "leaves the job's folder"),
         (staging("/etc/passwd", "Target", "a", ""), "leaves the job's folder"),
-        (staging("a", "Target", "a", &flag("dontOverwrite")), "not supported for a Target"),
         (staging("a", "Source", "a", &flag("replace")), "is not one of"),
-        (staging("a", "Source", "a", "<HandleAsArchive>true</HandleAsArchive>"), "HandleAsArchive is not supported"),
-        (staging("a", "Source", "a", "<FilesystemName>HOME</FilesystemName>"), "named file systems"),
+        (staging("a", "Target", "a", "<HandleAsArchive>true</HandleAsArchive>"), "cannot pack"),
+        (staging("a", "Source", "a", "<FilesystemName>ROOT</FilesystemName>"), "\"/a\" leaves"),
         (staging("a", "Source", "x", "") + &staging("./a", "Source", "y", ""), "would replace"),
         (staging("a", "Target", "x", "") + &staging("b", "Target", "file:./x", ""), "is also the target"),
     ] {

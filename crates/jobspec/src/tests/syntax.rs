@@ -64,9 +64,6 @@ fn malformed_xml_is_refused_at_its_line() {
 
 #[test]
 fn other_files_are_told_what_they_are_not() {
-    for file in [&b"#!/bin/sh\necho '<a/>'\n"[..], b"\x7fELF\0\xff"] {
-        assert!(read(file).unwrap_err().message.contains("coop submit -- ./script"));
-    }
     assert_eq!(read(b" \n").unwrap_err().to_string(), "the file is empty");
     assert_refused("\n<html/>", 2, "html cannot be");
     assert_refused("<JobDefinition xmlns='urn:x'/>", 1, "namespace \"urn:x\"");
@@ -91,7 +88,7 @@ fn attributes_and_namespaces_are_limited() {
     assert_refused(job("", &format!("<a{}/>", many("b", 101))), 6, "100 attributes");
     assert_refused(job("", &format!("<a xmlns='{}'/>", "b".repeat(1025))), 6, "1024 bytes");
     assert_refused(job("", &format!("<a{0}><a{0}/></a>", many("xmlns:b", 50))), 6, "100 namespace declarations");
-    assert_eq!(draft(&job("", &format!("<a{}/>", many("xmlns:b", 50)).repeat(3))).warnings.len(), 3);
+    assert_eq!(draft(&job("", &format!("<a{}/>\n", many("xmlns:b", 50)).repeat(3))).warnings.len(), 3);
 }
 
 #[test]

@@ -32,6 +32,23 @@ impl<'a> Element<'a> {
         self.document.line(self.node.range().start)
     }
 
+    /// Rises in the document's order.
+    pub(crate) fn id(self) -> usize {
+        self.node.id().get_usize()
+    }
+
+    pub(crate) fn holds(self, other: Self) -> bool {
+        self.node.range().contains(&other.node.range().start)
+    }
+
+    pub(crate) fn bytes(self) -> usize {
+        self.node.range().len()
+    }
+
+    pub(crate) fn file_bytes(self) -> usize {
+        self.document.tree.input_text().len()
+    }
+
     pub(crate) fn origin(self) -> Origin {
         Origin { line: self.line(), element: self.name().into() }
     }
@@ -87,9 +104,17 @@ impl<'a> Element<'a> {
         names.iter().flat_map(|name| self.children(name)).for_each(|child| child.mark(Progress::Finished));
     }
 
-    pub(crate) fn attribute(self, name: &str) -> Option<&'a str> {
+    pub(crate) fn attribute(self, name: &str) -> Option<String> {
         let mut plain = self.node.attributes().filter(|attribute| attribute.namespace().is_none());
-        plain.find(|attribute| attribute.name().eq_ignore_ascii_case(name)).map(|attribute| attribute.value().trim())
+        let written = plain.find(|attribute| attribute.name().eq_ignore_ascii_case(name))?.value();
+        let texts = self.document.texts.borrow();
+        Some(texts.get(&(self.id(), Some(name.to_ascii_lowercase()))).map_or(written, String::as_str).trim().into())
+    }
+
+    /// With or without a prefix.
+    pub(crate) fn any_attribute(self, name: &str) -> Option<String> {
+        let found = self.node.attributes().find(|attribute| attribute.name().eq_ignore_ascii_case(name));
+        found.map(|attribute| attribute.value().trim().into())
     }
 
     /// Whether `xml:space="preserve"` is in force.
@@ -103,7 +128,12 @@ impl<'a> Element<'a> {
             return Err(self.refuse(format!("takes text, not the element {}; write \"<\" as \"&lt;\"", child.name())));
         }
         self.mark(Progress::Finished);
-        Ok(self.node.children().filter(Node::is_text).filter_map(|node| node.text()).collect())
+        Ok(self.document.texts.borrow().get(&(self.id(), None)).cloned().unwrap_or_else(|| self.written_text()))
+    }
+
+    /// As it is in the file, and without marking it as read.
+    pub(crate) fn written_text(self) -> String {
+        self.node.children().filter(Node::is_text).filter_map(|node| node.text()).collect()
     }
 
     pub(crate) fn text(self) -> Result<String, Refusal> {

@@ -3,15 +3,21 @@
 mod decode;
 mod element;
 mod limits;
+mod path;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 pub(crate) use decode::decode;
 pub(crate) use element::Element;
+pub(crate) use path::{select, split_outside_brackets};
 
 use crate::{Note, Refusal};
 
 const MAX_WARNINGS: usize = 100;
+
+/// An element's id, and perhaps the name of one of its attributes in lower case.
+pub(crate) type Spot = (usize, Option<String>);
 
 pub(crate) struct Document<'a> {
     tree: roxmltree::Document<'a>,
@@ -24,6 +30,9 @@ pub(crate) struct Document<'a> {
     /// How much of each node has been read, by its id.
     progress: Vec<Cell<Progress>>,
     warnings: RefCell<Warnings>,
+    is_quiet: Cell<bool>,
+    /// Texts that are read instead of those written.
+    texts: RefCell<BTreeMap<Spot, String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +64,8 @@ impl<'a> Document<'a> {
             owns_namespace,
             progress: vec![Cell::new(Progress::Unread); tree.descendants().len()],
             warnings: RefCell::default(),
+            is_quiet: Cell::new(false),
+            texts: RefCell::default(),
             tree,
         })
     }
@@ -63,12 +74,31 @@ impl<'a> Document<'a> {
         Element::new(self, self.tree.root_element())
     }
 
+    /// Reads the document as if it had these texts.
+    pub(crate) fn with_texts<T>(&self, texts: BTreeMap<Spot, String>, read: impl FnOnce() -> T) -> T {
+        self.texts.replace(texts);
+        let result = read();
+        self.texts.take();
+        result
+    }
+
+    /// Drops the warnings that `read` gives.
+    pub(crate) fn quietly<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.is_quiet.set(true);
+        let result = read();
+        self.is_quiet.set(false);
+        result
+    }
+
     /// The reader's warnings, and one for each thing that it left unread.
     pub(crate) fn warnings(&self, known_attributes: &[&str]) -> Vec<Note> {
         self.root().report_unread(known_attributes);
         let Warnings { mut kept, overflow } = self.warnings.take();
         kept.extend(overflow.map(|(line, count)| Note::at(line, format!("{count} more warnings are not shown"))));
         kept.sort_by_key(|note| note.line);
+        // What alternatives share is read for each of them.
+        let mut seen = std::collections::BTreeSet::new();
+        kept.retain(|note| seen.insert((note.line, note.message.clone())));
         kept
     }
 
@@ -77,6 +107,9 @@ impl<'a> Document<'a> {
     }
 
     fn warn(&self, line: u32, message: impl std::fmt::Display) {
+        if self.is_quiet.get() {
+            return;
+        }
         let mut warnings = self.warnings.borrow_mut();
         if warnings.kept.len() < MAX_WARNINGS {
             warnings.kept.push(Note::at(line, message));
