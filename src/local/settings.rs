@@ -57,6 +57,7 @@ impl Settings {
             ensure!(names.insert(bes.name.clone()), "{place}: two [[bes]] tables are named {}; rename one", bes.name);
             for cluster in bes.clusters_mut().iter_mut().filter(|cluster| cluster.isolation == Isolation::None) {
                 cluster.users.get_or_insert_with(|| [administrator()].into());
+                cluster.shared.get_or_insert_with(|| vec!["/".into()]);
             }
             bes.anchor(&absolute);
             check(bes, &settings.queues).context(place)?;
@@ -114,6 +115,12 @@ mod tests {
     fn a_bes_without_isolation_is_for_the_administrator_unless_it_lists_its_users() {
         assert_eq!(users(&Settings::standard().unwrap()), ["admin"]);
         assert_eq!(users(&parse(&format!("{THIS_MACHINE}users = ['ada']")).unwrap()), ["ada"]);
+    }
+
+    #[test]
+    fn a_bes_without_isolation_shares_every_folder_unless_it_says_otherwise() {
+        let shared = |rest| parse(&format!("{THIS_MACHINE}{rest}")).unwrap().beses().next().unwrap().shared.clone();
+        assert_eq!([shared(""), shared("shared = []")], [Some(vec!["/".into()]), Some(Vec::new())]);
     }
 
     #[test]

@@ -3,10 +3,16 @@
 //!
 //! A compute node may have no network, so this crate knows only the attempt's folder in the shared spool.
 
+mod dialect;
+mod image;
+mod in_place;
 mod launch;
 pub mod processes;
 pub mod sandbox;
+mod script;
 pub mod spool;
+mod srun;
+mod steps;
 mod supervise;
 
 use std::ffi::OsString;
@@ -22,7 +28,10 @@ use spool::{Order, Status};
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     let (folder, succeeded) = match &arguments[..] {
-        [word, folder] if word == sandbox::INSIDE => (folder, sandbox::inside(folder.as_ref()).map(|()| false)),
+        [word, rest @ ..] if word == srun::WORD => return srun::main(rest),
+        [word, folder, step] if word == sandbox::INSIDE => {
+            (folder, sandbox::inside(folder.as_ref(), step).map(|()| false))
+        }
         [folder] => (folder, runtime().and_then(|runtime| runtime.block_on(run(folder.as_ref())))),
         _ => {
             eprintln!("\"coop runner\" is what a BES starts inside a batch job; to run a job, see \"coop run --help\"");
@@ -49,17 +58,7 @@ async fn run(folder: &Path) -> io::Result<bool> {
         claimed => claimed?,
     }
     fs::write(folder.join(spool::NODE), nix::unistd::gethostname()?.as_encoded_bytes())?;
-    let order = read_order(folder)?;
-    let status = match &order.sandbox {
-        Some(walls) => {
-            let (program, door) = sandbox::start(folder, &order, walls)?;
-            door.settle(supervisor.watch(program, &order).await)?
-        }
-        None => match launch::start(folder, &order, spawn)? {
-            Ok(program) => supervisor.watch(program, &order).await,
-            Err(status) => status,
-        },
-    };
+    let status = steps::run(folder, read_order(folder)?, supervisor).await?;
     let draft = folder.join(spool::STATUS).with_extension("new");
     let mut file = File::create(&draft)?;
     file.write_all(&serde_json::to_vec(&status)?)?;

@@ -3,31 +3,30 @@
 //! The runner stays outside, out of the job's reach. A second one starts inside and becomes the program.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nix::unistd::Pid;
 
-use crate::launch;
-use crate::spool::{self, Order, Sandbox, Status};
+use crate::spool::{self, Sandbox, Status};
+use crate::steps::Step;
+use crate::{dialect, launch};
 
 pub(crate) const INSIDE: &str = "--inside";
 /// Where the job sees this program.
-const PROGRAM: &str = "/run/coop";
-/// What the inner runner says: a line end once it is in, and a status if the program cannot start.
-const DOOR: &str = "door";
-const TEMPORARY: &str = "tmp";
+pub(crate) const PROGRAM: &str = "/run/coop";
 const GPU_DEVICES: [&str; 3] = ["nvidia", "dri", "kfd"];
 
 /// bubblewrap's options, but for the job's own folders.
 pub fn walls(sandbox: &Sandbox) -> Vec<OsString> {
     let mut options: Vec<OsString> = Vec::new();
-    let mut add = |words: &[&dyn AsRef<std::ffi::OsStr>]| options.extend(words.iter().map(|word| word.as_ref().into()));
+    let mut add = |words: &[&dyn AsRef<OsStr>]| options.extend(words.iter().map(|word| word.as_ref().into()));
     add(&[&"--unshare-all", &"--cap-drop", &"ALL", &"--proc", &"/proc", &"--dev", &"/dev"]);
     if sandbox.network {
         add(&[&"--share-net"]);
@@ -55,37 +54,38 @@ pub fn walls(sandbox: &Sandbox) -> Vec<OsString> {
     options
 }
 
-pub(crate) fn start(folder: &Path, order: &Order, sandbox: &Sandbox) -> io::Result<(Pid, Door)> {
-    fs::create_dir(folder.join(TEMPORARY))?;
+pub(crate) fn start(folder: &Path, step: Step, sandbox: &Sandbox) -> io::Result<(Pid, Door)> {
     let mut command = Command::new("bwrap");
     // Before the walls, which may show something under /tmp.
-    command.arg("--bind").arg(folder.join(TEMPORARY)).arg("/tmp").args(walls(sandbox));
-    let streams = spool::streams(order.stdout.as_ref(), order.stderr.as_ref());
-    let own_streams: Vec<_> =
-        streams.iter().filter(|path| !path.starts_with(spool::JOB)).map(|path| folder.join(path)).collect();
-    for path in &own_streams {
-        File::create(path)?;
+    command.arg("--bind").arg(step.scratch(folder)).arg("/tmp").args(walls(sandbox));
+    for path in spool::streams(None, None).into_iter().chain([spool::JOB.into()]).map(|name| folder.join(name)) {
+        command.arg("--bind").args([&path, &path]);
     }
-    for path in own_streams.iter().chain([&folder.join(spool::JOB)]) {
-        command.arg("--bind").args([path, path]);
-    }
+    command.arg("--ro-bind-try").args([folder.join(dialect::TOOLS), folder.join(dialect::TOOLS)]);
     command.arg("--ro-bind").args([folder.join(spool::ORDER), folder.join(spool::ORDER)]);
     command.arg("--ro-bind").arg(std::env::current_exe()?).args([PROGRAM, "--remount-ro", "/"]);
-    command.args([PROGRAM, "runner", INSIDE]).arg(folder);
+    command.args([PROGRAM, "runner", INSIDE]).arg(folder).arg(serde_json::to_string(&step)?);
     // Not through --unsetenv, which leaves them readable in the first process's environment.
     sandbox.hidden_variables.iter().for_each(|name| _ = command.env_remove(name));
-    command.env("TMPDIR", "/tmp").stdin(Stdio::null()).stdout(File::create(folder.join(DOOR))?).process_group(0);
+    let (outer, inner) = UnixStream::pair()?;
+    outer.set_nonblocking(true)?;
+    command.env("TMPDIR", "/tmp").stdin(Stdio::null()).stdout(OwnedFd::from(inner)).process_group(0);
     let program = crate::spawn(&mut command).map_err(|error| io::Error::other(format!("cannot run bwrap: {error}")))?;
-    Ok((program, Door(folder.join(DOOR))))
+    Ok((program, Door(outer)))
 }
 
-pub(crate) struct Door(PathBuf);
+/// What the inner runner says: a line end as it becomes the program, and a status if the program cannot start.
+///
+/// The sandbox's first process holds the other end. Through /proc a job could empty a file or drain a pipe, but it
+/// cannot open a socket, nor take back what was sent.
+pub(crate) struct Door(UnixStream);
 
 impl Door {
     /// Tells bubblewrap's own failure, which is the site's, from the program's.
     pub(crate) fn settle(self, status: Status) -> io::Result<Status> {
         let mut said = Vec::new();
-        File::open(self.0)?.take(1 << 16).read_to_end(&mut said)?;
+        // This ends with an error, after all that was said, if a process that cannot be killed holds the other end.
+        self.0.take(1 << 16).read_to_end(&mut said).ok();
         match (serde_json::from_slice(&said), &status) {
             (Ok(unstartable @ Status::Unstartable { .. }), _) => Ok(unstartable),
             (_, Status::Ended { code: 1, stopped: None }) if said.is_empty() => {
@@ -97,12 +97,11 @@ impl Door {
 }
 
 /// Returns only if the program cannot start.
-pub(crate) fn inside(folder: &Path) -> io::Result<()> {
-    let order = crate::read_order(folder)?;
+pub(crate) fn inside(folder: &Path, step: &OsStr) -> io::Result<()> {
+    let order = serde_json::from_slice::<Step>(step.as_encoded_bytes())?.order(&crate::read_order(folder)?);
     // A copy that the program does not inherit.
     let mut door = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    door.write_all(b"\n")?;
-    let Err(status) = launch::start::<Infallible>(folder, &order, |command| Err(command.exec()))
-        .inspect_err(|_| _ = door.set_len(0))?;
+    let mut enter = |command: &mut Command| door.write_all(b"\n").and_then(|()| Err(command.exec()));
+    let Err(status) = launch::start::<Infallible>(folder, "/tmp".as_ref(), &order, &mut enter)?;
     door.write_all(&serde_json::to_vec(&status)?)
 }

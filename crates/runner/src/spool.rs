@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use gridcoop_model::{Bytes, JobPath};
+use gridcoop_model::{Bytes, Dialect, JobPath, JobSpec, Resources, Script};
 use serde::{Deserialize, Serialize};
 
 /// A folder. Whoever makes it decides the attempt: the runner to start it, or the BES to withdraw it.
@@ -36,6 +36,60 @@ pub struct Order {
     /// Set where no batch system enforces it.
     pub memory_limit: Option<Bytes>,
     pub sandbox: Option<Sandbox>,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    pub size: Size,
+    #[serde(default)]
+    pub software: Software,
+    pub image: Option<Image>,
+    pub in_place: Option<InPlace>,
+    pub pre: Option<Script>,
+    pub post: Option<Script>,
+    /// The batch system that the program expects.
+    pub dialect: Option<Dialect>,
+    /// The one that runs it.
+    pub backend: Option<Dialect>,
+}
+
+/// In total over the job's nodes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub cores: u32,
+    pub nodes: u32,
+    pub tasks: u32,
+    pub memory: Bytes,
+    pub gpus: u32,
+}
+
+impl From<&Resources> for Size {
+    fn from(asked: &Resources) -> Self {
+        let (all, nodes) = (asked.footprint(), asked.node_count());
+        let tasks = asked.tasks.unwrap_or(if nodes == 1 { 1 } else { all.cores.0 });
+        Self { cores: all.cores.0, nodes, tasks, memory: all.memory, gpus: all.gpus }
+    }
+}
+
+/// What the site's software table does for the job.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Software {
+    /// Pieces of Bash.
+    pub setup: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub apptainer: String,
+    pub path: JobPath,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InPlace {
+    /// Takes the place of the job's folder.
+    pub folder: PathBuf,
+    /// It must lie under one of these.
+    pub shared: Vec<PathBuf>,
 }
 
 /// What a job in bubblewrap may see, besides its own folder.
@@ -54,6 +108,11 @@ pub struct Sandbox {
 pub fn streams(stdout: Option<&JobPath>, stderr: Option<&JobPath>) -> [PathBuf; 2] {
     [(stdout, "stdout"), (stderr, "stderr")]
         .map(|(named, default)| named.map_or_else(|| default.into(), |path| Path::new(JOB).join(path)))
+}
+
+/// The files that a BES reads as a job's logs. It reads nothing in the folder of a job that runs in place.
+pub fn logs(spec: &JobSpec) -> [PathBuf; 2] {
+    if spec.in_place.is_some() { streams(None, None) } else { streams(spec.stdout.as_ref(), spec.stderr.as_ref()) }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

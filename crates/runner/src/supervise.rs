@@ -1,5 +1,6 @@
 //! Holds a started program to its limits, and ends every process that it leaves.
 
+use std::cell::Cell;
 use std::io;
 use std::time::Duration;
 
@@ -24,6 +25,10 @@ pub(crate) struct Supervisor {
     children: unix::Signal,
     /// The program's exit code, once it has one.
     code: Option<i32>,
+    /// Whether a signal ended the last program.
+    pub signalled: bool,
+    /// By earlier steps.
+    spent: Duration,
 }
 
 impl Supervisor {
@@ -35,11 +40,16 @@ impl Supervisor {
             notice: signal(SignalKind::user_defined2())?,
             children: signal(SignalKind::child())?,
             code: None,
+            signalled: false,
+            spent: Duration::ZERO,
         })
     }
 
-    pub(crate) async fn watch(mut self, program: Pid, order: &Order) -> Status {
-        let stopped = self.until_end_or_limit(program, order).await;
+    pub(crate) async fn watch(&mut self, program: Pid, order: &Order) -> Status {
+        (self.code, self.signalled) = (None, false);
+        let (began, spent) = (Instant::now(), Cell::new(self.spent));
+        let stopped = self.until_end_or_limit(program, order, &spent).await;
+        self.spent = (self.spent + began.elapsed()).min(spent.get() + STEP);
         if matches!(stopped, Some(Stop::TimeLimit | Stop::Signal)) {
             signal_all(Signal::SIGTERM);
             // The grace is for all of them: a shell dies at once, while its child may be saving its work.
@@ -60,14 +70,13 @@ impl Supervisor {
         Status::Ended { code: self.code.unwrap_or(128 + Signal::SIGKILL as i32), stopped }
     }
 
-    async fn until_end_or_limit(&mut self, program: Pid, order: &Order) -> Option<Stop> {
+    async fn until_end_or_limit(&mut self, program: Pid, order: &Order, spent: &Cell<Duration>) -> Option<Stop> {
         // Counted in steps, so that time for which the site suspends the job is left out.
         let too_long = async {
-            let mut left = order.time_limit;
-            while !left.is_zero() {
+            while spent.get() < order.time_limit {
                 let before = Instant::now();
-                sleep(left.min(STEP)).await;
-                left = left.saturating_sub(before.elapsed().min(2 * STEP));
+                sleep((order.time_limit - spent.get()).min(STEP)).await;
+                spent.set(spent.get() + before.elapsed().min(2 * STEP));
             }
         };
         let too_large = async {
@@ -99,7 +108,9 @@ impl Supervisor {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::StillAlive) => return true,
                 Ok(WaitStatus::Exited(pid, code)) if pid == program => self.code = Some(code),
-                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == program => self.code = Some(128 + signal as i32),
+                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == program => {
+                    (self.code, self.signalled) = (Some(128 + signal as i32), true);
+                }
                 Err(nix::Error::ECHILD) => return false,
                 // nix cannot name a real-time signal, but has reaped its victim.
                 Err(_) if kill(program, None).is_err() => self.code = self.code.or(Some(255)),

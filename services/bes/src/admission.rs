@@ -1,6 +1,9 @@
 //! The site's last word on an assignment. The gridqueue should have checked the same, and is not relied on.
 
-use gridcoop_model::{Assignment, BesOffer, Cores, Footprint, JobSpec, Owner, Resources};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use gridcoop_model::{Assignment, BesOffer, Cores, Footprint, JobSpec, Owner, Resources, provides};
 
 use crate::BesConfig;
 
@@ -29,18 +32,53 @@ impl Load {
     }
 }
 
+/// What a job needs of one cluster's table, besides its amounts.
+#[derive(Debug, Clone)]
+pub(crate) struct Needs {
+    software: BTreeSet<String>,
+    in_place: Option<PathBuf>,
+}
+
+impl Needs {
+    /// Protocols are left out, since they are the whole BES's.
+    pub(crate) fn of(spec: &JobSpec) -> Self {
+        let software = spec.software_needed().into_iter().filter(|name| !name.ends_with(':')).collect();
+        Self { software, in_place: spec.in_place.as_ref().map(PathBuf::from) }
+    }
+
+    /// The runner checks the folder once more, with its links resolved.
+    pub(crate) fn unmet(&self, table: &BesConfig, owner: &Owner) -> Option<&'static str> {
+        let is_shared = |folder: &PathBuf| table.shared_with(owner).iter().any(|shared| folder.starts_with(shared));
+        if lacking(&table.software_offered(), &self.software).is_some() {
+            Some("the site lacks software that it needs")
+        } else {
+            (!self.in_place.iter().all(is_shared))
+                .then_some("the site does not let its owner run in place in that folder; send it along with --folder")
+        }
+    }
+}
+
+fn lacking<'a>(offered: &BTreeSet<String>, asked: &'a BTreeSet<String>) -> Option<&'a String> {
+    asked.iter().find(|name| !offered.iter().any(|entry| provides(entry, name)))
+}
+
 /// Why the assignment is not one that this BES may act on, if it is not.
 pub(crate) fn flaw(config: &BesConfig, assignment: &Assignment, spec: &JobSpec) -> Option<&'static str> {
-    let asked = &spec.resources;
+    let (asked, needs) = (&spec.resources, Needs::of(spec));
+    let protocols = config.staging.clone().unwrap_or_default().protocols();
     if assignment.bes != config.name || assignment.provider != config.institution {
         Some("it was assigned to another BES")
     } else if assignment.cores != asked.footprint().cores
         || assignment.time_limit_seconds < asked.time_limit().as_secs()
     {
         Some("its assignment would pay for less than it asks")
+    } else if spec.private && assignment.owner.institution != config.institution {
+        Some("it is private to another institution")
+    } else if spec.software_needed().iter().any(|name| name.ends_with(':') && !protocols.contains(name)) {
+        Some("the site does not stage by a protocol that it needs")
     } else {
-        (spec.private && assignment.owner.institution != config.institution)
-            .then_some("it is private to another institution")
+        // `None` is the least, so one cluster that meets them is enough.
+        config.clusters().iter().map(|table| needs.unmet(table, &assignment.owner)).min().flatten()
     }
 }
 
@@ -56,6 +94,8 @@ pub(crate) fn misfit(offer: &BesOffer, owner: &Owner, asked: &Resources) -> Opti
         Some("the site has too few nodes of its size".into())
     } else if !has_room(offer, asked.footprint(), Default::default()) {
         Some("it is larger than the site's caps".into())
+    } else if let Some(name) = lacking(&offer.software, &asked.software) {
+        Some(format!("the site lacks the software {name} there"))
     } else {
         asked
             .features
@@ -128,6 +168,23 @@ mod tests {
         assert!(!is_taken(|_, spec| spec.resources.gpus = Some(1)));
         assert!(!is_taken(|_, spec| spec.resources.nodes = Some(2)));
         assert!(!is_taken(|_, spec| spec.private = true));
+        assert!(!is_taken(|_, spec| spec.application = Some("blast".into())));
+        assert!(!is_taken(|_, spec| spec.in_place = Some("/home/ada".into())));
+    }
+
+    #[test]
+    fn only_a_mapped_person_of_the_sites_own_runs_in_place_and_only_under_a_shared_folder() {
+        let table = "name = 'hill'\ninstitution = 'north'\nbackend = 'local'\nisolation = 'account'\n\
+                     shared = ['/home']\naccounts = { map = { ada = 'ada' }, pool = ['p'] }";
+        let table: BesConfig = toml::from_str(table).unwrap();
+        let may = |user, institution, folder: &str| {
+            let needs = Needs::of(&JobSpec { in_place: Some(folder.into()), ..JobSpec::default() });
+            needs.unmet(&table, &Owner { user: name(user), institution: name(institution) }).is_none()
+        };
+        assert!(may("ada", "north", "/home/ada"));
+        assert!(
+            !may("ada", "north", "/homes") && !may("ada", "south", "/home/ada") && !may("ben", "north", "/home/ben")
+        );
     }
 
     #[test]

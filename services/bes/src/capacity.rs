@@ -44,6 +44,8 @@ pub(crate) fn offer(config: &BesConfig, view: &View, queue: &Name) -> BesOffer {
     let hardware = BesOffer {
         nodes: if config.link(queue).enabled { survey.nodes } else { Vec::new() },
         features: config.features.clone(),
+        software: config.software_offered(),
+        shared: config.shared().iter().map(|folder| folder.to_string_lossy().into()).collect(),
         max_time: survey.max_time,
         // A job in a sandbox cannot reach the batch system to start its other nodes.
         max_nodes: least(survey.max_nodes, (config.isolation == Isolation::Sandbox).then_some(1)),
@@ -85,6 +87,8 @@ pub(crate) fn joint_offer(front: &BesConfig, queue: &Name, offers: &[BesOffer]) 
     let together = BesOffer {
         nodes: offers().flat_map(|offer| offer.nodes.clone()).collect(),
         features: offers().flat_map(|offer| offer.features.clone()).collect(),
+        software: offers().flat_map(|offer| offer.software.clone()).collect(),
+        shared: offers().flat_map(|offer| offer.shared.clone()).collect(),
         max_time: loosest(offers().map(|offer| offer.max_time)),
         max_nodes: offers().filter_map(|offer| least(offer.max_nodes, Some(node_count(offer)))).max(),
         max_cores: Some(Cores(offers().map(|offer| offer.capacity().cores.0).sum())),

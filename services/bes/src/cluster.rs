@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use gridcoop_batch::{BatchSystem, Commands, Local, Pbs, Request, Sge, Slurm, Survey, Terms};
-use gridcoop_model::{AttemptId, JobSpec, Resources};
-use gridcoop_runner::spool::{Order, RUNNER_LOG, Sandbox};
+use gridcoop_model::{AttemptId, Dialect, JobSpec, Resources};
+use gridcoop_runner::spool::{Image, InPlace, Order, RUNNER_LOG, Sandbox, Software};
 use tokio::sync::Semaphore;
 
 use crate::capacity::View;
-use crate::config::Settings;
+use crate::config::{APPTAINER, Settings};
 use crate::isolation::Isolator;
 use crate::poller::Polls;
 use crate::spool::{Place, Spool};
@@ -97,8 +97,16 @@ impl Cluster {
 
     pub(crate) fn order(&self, spec: JobSpec, grace: Duration) -> Order {
         let gpus = spec.resources.footprint().gpus > 0;
+        let software = self.config.software_for(&spec);
+        let shown = software.entries().flat_map(|entry| entry.read_only.clone());
+        let sandbox = self.isolator.sandbox.clone().map(|mut sandbox| {
+            sandbox.read_only.extend(shown);
+            Sandbox { gpus, ..sandbox }
+        });
+        let application = spec.application.as_ref().filter(|_| spec.executable.is_empty());
         Order {
-            executable: spec.executable,
+            name: spec.title().into(),
+            executable: application.map_or(spec.executable, |name| software.program(name)),
             arguments: spec.arguments,
             environment: spec.environment,
             directory: spec.directory,
@@ -108,7 +116,29 @@ impl Cluster {
             time_limit: spec.resources.time_limit(),
             grace,
             memory_limit: spec.resources.memory.filter(|_| self.config.backend == Backend::Local),
-            sandbox: self.isolator.sandbox.clone().map(|sandbox| Sandbox { gpus, ..sandbox }),
+            sandbox,
+            size: (&spec.resources).into(),
+            software: Software {
+                setup: software
+                    .entries()
+                    .filter_map(|entry| entry.setup.clone())
+                    .filter(|it| !it.trim().is_empty())
+                    .collect(),
+                env: software.entries().flat_map(|entry| entry.env.clone()).collect(),
+            },
+            image: spec.image.map(|path| Image { apptainer: software.program(APPTAINER), path }),
+            in_place: spec
+                .in_place
+                .map(|folder| InPlace { folder: folder.into(), shared: self.config.shared().into() }),
+            pre: spec.pre,
+            post: spec.post,
+            dialect: spec.dialect,
+            backend: match self.config.backend {
+                Backend::Slurm => Some(Dialect::Slurm),
+                Backend::Pbs => Some(Dialect::Pbs),
+                Backend::Sge => Some(Dialect::Sge),
+                Backend::Local | Backend::Cloud | Backend::Delegate => None,
+            },
         }
     }
 

@@ -3,17 +3,20 @@
 mod check;
 mod hours;
 mod settings;
+mod software;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gridcoop_batch::{SgeOptions, Terms};
-use gridcoop_model::{Bandwidth, Bytes, Cores, Name, People, Period};
+use gridcoop_model::{Bandwidth, Bytes, Cores, Name, Owner, People, Period};
 use serde::{Deserialize, Serialize};
 
 pub use self::hours::Hours;
 pub use self::settings::Settings;
+pub(crate) use self::software::APPTAINER;
+use self::software::Software;
 
 /// What `coop serve bes` reads. Paths are relative to the file.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -112,6 +115,9 @@ pub struct BesConfig {
     pub hidden: Vec<PathBuf>,
     pub network: Option<bool>,
     pub accounts: Option<Accounts>,
+    pub shared: Option<Vec<PathBuf>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub software: BTreeMap<String, Software>,
 
     pub staging: Option<gridcoop_staging::Policy>,
 
@@ -165,7 +171,9 @@ impl BesConfig {
     /// Makes every path independent of where `file`, which is absolute, lies.
     pub fn anchor(&mut self, file: &Path) {
         let single = [&mut self.state_dir, &mut self.work_dir, &mut self.cache_dir, &mut self.program];
-        for path in single.into_iter().flatten().chain(&mut self.read_only).chain(&mut self.hidden) {
+        let lists = [&mut self.read_only, &mut self.hidden].into_iter().chain(&mut self.shared);
+        let lists = lists.chain(self.software.values_mut().map(|entry| &mut entry.read_only));
+        for path in single.into_iter().flatten().chain(lists.flatten()) {
             *path = file.with_file_name(&*path);
         }
         self.delegate.iter_mut().for_each(|delegate| delegate.anchor(file));
@@ -178,6 +186,16 @@ impl BesConfig {
 
     pub fn clusters_mut(&mut self) -> &mut [Self] {
         if self.backend == Backend::Delegate { &mut self.delegate } else { std::slice::from_mut(self) }
+    }
+
+    pub(crate) fn shared(&self) -> &[PathBuf] {
+        self.shared.as_deref().unwrap_or_default()
+    }
+
+    /// The folders under which this person may run in place. A pooled account is nobody's, so it has none.
+    pub(crate) fn shared_with(&self, owner: &Owner) -> &[PathBuf] {
+        let has_own_account = self.accounts.as_ref().is_none_or(|accounts| accounts.map.contains_key(&owner.user));
+        if has_own_account && owner.institution == self.institution { self.shared() } else { &[] }
     }
 
     pub(crate) fn poll(&self) -> Duration {

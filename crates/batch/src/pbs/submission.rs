@@ -36,9 +36,11 @@ fn spread(request: &Request, group: impl Fn(u32, u32) -> String) -> String {
 
 fn select(request: &Request) -> Vec<String> {
     let (node, is_mpi) = (request.resources.per_node(), request.resources.node_count() > 1);
+    let tasks = request.resources.tasks.map(|tasks| tasks.div_ceil(request.resources.node_count()));
     let chunks = spread(request, |count, cores| {
         let mut chunk = vec![format!("{count}:ncpus={cores}")];
-        chunk.extend(is_mpi.then(|| format!("mpiprocs={cores}:ompthreads=1")));
+        let ranks = tasks.map(|tasks| tasks.min(cores)).or(is_mpi.then_some(cores));
+        chunk.extend(ranks.map(|ranks| format!("mpiprocs={ranks}:ompthreads={}", cores / ranks)));
         chunk.extend((node.memory.0 > 0).then(|| format!("mem={}mb", node.memory.0.div_ceil(Bytes::MIB))));
         chunk.extend((node.gpus > 0).then(|| format!("ngpus={}", node.gpus)));
         chunk.extend(request.features.iter().map(|feature| format!("{feature}=True")));

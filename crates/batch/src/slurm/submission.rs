@@ -14,12 +14,12 @@ pub(super) fn options(request: &Request) -> Vec<String> {
     options.extend(["--parsable", "--no-requeue", "--propagate=NONE", "--output=/dev/null"].map(String::from));
     options.push(format!("--job-name={}", request.tag()));
     options.push(format!("--nodes={nodes}"));
-    if nodes == 1 {
-        options.extend(["--ntasks=1".into(), format!("--cpus-per-task={cores}")]);
-    } else {
-        options.push(format!("--ntasks={cores}"));
-        options.extend((cores % nodes == 0).then(|| format!("--ntasks-per-node={}", node.cores.0)));
-    }
+    // Tasks that do not divide the cores get a slot for each core, so that the job holds all that it pays for.
+    let tasks = request.resources.tasks.unwrap_or(if nodes == 1 { 1 } else { cores });
+    let tasks = if cores.is_multiple_of(tasks) && tasks.is_multiple_of(nodes) { tasks } else { cores };
+    options.push(format!("--ntasks={tasks}"));
+    options.extend((nodes == 1 || tasks < cores).then(|| format!("--cpus-per-task={}", cores / tasks)));
+    options.extend((nodes > 1 && tasks % nodes == 0).then(|| format!("--ntasks-per-node={}", tasks / nodes)));
 
     // These three hold for each node. The last two would replace the site's own, so they take those in.
     let sites = |option| request.terms.arguments.iter().rev().find_map(|word| word.strip_prefix(option));
@@ -65,6 +65,20 @@ mod tests {
         let options = options(&Request { resources, time: Duration::from_secs(61), ..request() }).join(" ");
         assert!(options.starts_with("--time=2 "), "{options}");
         assert!(options.ends_with("--nodes=1 --ntasks=1 --cpus-per-task=4 --mem=1M"), "{options}");
+    }
+
+    #[test]
+    fn tasks_share_the_cores() {
+        for (nodes, tasks, size) in [
+            (1, 3, "--ntasks=3 --cpus-per-task=2"),
+            (1, 4, "--ntasks=6 --cpus-per-task=1"),
+            (2, 2, "--ntasks=2 --cpus-per-task=3 --ntasks-per-node=1"),
+        ] {
+            let resources =
+                Resources { cores: Some(Cores(6)), nodes: Some(nodes), tasks: Some(tasks), ..Default::default() };
+            let options = options(&Request { resources, ..request() }).join(" ");
+            assert!(options.ends_with(size), "{options}");
+        }
     }
 
     #[test]

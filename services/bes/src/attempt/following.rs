@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gridcoop_batch::{End, Phase, Sighting};
 use gridcoop_model::{AttemptState, Outcome, Timestamp};
-use gridcoop_runner::spool::{Status, Stop, streams};
+use gridcoop_runner::spool::{Status, Stop, logs};
 use gridcoop_service_kit::now;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -57,7 +57,7 @@ impl Seated<'_> {
     async fn tail(&self, running: &Notify) -> Infallible {
         running.notified().await;
         let pause = || TAIL_EVERY * (1 + self.site.roster().all().len() as u32 / JOBS_TAILED_AT_FULL_RATE);
-        let logs = streams(self.spec.stdout.as_ref(), self.spec.stderr.as_ref());
+        let logs = logs(&self.spec);
         self.site.stager.tail(&self.assign.assignment, &self.place.folder, logs, pause).await;
         std::future::pending().await
     }

@@ -30,6 +30,7 @@ impl BesConfig {
         }
         ensure!(self.delegate.is_empty(), "[[bes.delegate]] tables need backend = \"delegate\"");
         self.check_backend()?;
+        self.check_software()?;
         self.check_isolation()
     }
 
@@ -117,6 +118,11 @@ impl BesConfig {
             self.accounts.is_none() || self.isolation == Isolation::Account,
             "[bes.accounts] needs isolation = \"account\""
         );
+        let has_map = self.accounts.as_ref().is_some_and(|accounts| !accounts.map.is_empty());
+        ensure!(
+            self.shared().is_empty() || self.isolation == Isolation::None || has_map,
+            "with \"shared\" anybody could name another's folder; it needs isolation = \"account\" with a map, or \"none\""
+        );
         match self.isolation {
             Isolation::Sandbox => Ok(()),
             Isolation::Account => self.check_accounts(),
@@ -170,6 +176,12 @@ mod tests {
                 "backend = 'slurm'\nisolation = 'account'\naccounts = { pool = ['a'], map = { ada = 'a' } }".into(),
                 "twice",
             ),
+            ("backend = 'slurm'\nshared = ['/home']".into(), "another's folder"),
+            (
+                "backend = 'pbs'\nisolation = 'account'\naccounts.pool = ['a']\nshared = ['/']".into(),
+                "another's folder",
+            ),
+            ("backend = 'slurm'\nsoftware.'https:' = {}".into(), "cannot name software"),
             ("backend = 'slurm'\naccounts = { pool = ['a'] }".into(), "needs isolation"),
             (format!("backend = 'delegate'\nisolation = 'none'\n{delegate}"), "isolation is each cluster's own"),
             (format!("backend = 'delegate'\n{delegate}cache_dir = 'c'"), "cache_dir is one for all"),

@@ -16,7 +16,20 @@ pub struct Settings {
     pub(crate) proxy: Option<String>,
     pub(crate) state_dir: PathBuf,
     pub(crate) cache_dir: PathBuf,
+    /// The state, cache and work folders of every table in the file.
+    pub(crate) site_folders: Vec<PathBuf>,
     pub(crate) config: BesConfig,
+}
+
+/// Holds those of a table's folders that it does not name.
+fn own_folder(table: &BesConfig, file: &Path) -> PathBuf {
+    file.with_file_name(format!("bes-{}", table.name))
+}
+
+fn folders(table: &BesConfig, file: &Path) -> Vec<PathBuf> {
+    let named = [&table.state_dir, &table.cache_dir, &table.work_dir].into_iter();
+    let named = named.chain(table.delegate.iter().map(|delegate| &delegate.work_dir)).flatten();
+    named.map(|path| file.with_file_name(path)).chain([own_folder(table, file)]).collect()
 }
 
 impl Settings {
@@ -28,6 +41,7 @@ impl Settings {
 
     fn choose(site: SiteFile, file: &Path, name: Option<&Name>) -> Result<Self> {
         let names = site.bes.iter().map(|bes| bes.name.as_str()).collect::<Vec<_>>().join(", ");
+        let site_folders = site.bes.iter().flat_map(|table| folders(table, file)).collect();
         let mut tables = (0..).zip(site.bes).filter(|(_, bes)| name.is_none_or(|name| *name == bes.name));
         let (position, mut config) = match (tables.next(), tables.next(), name) {
             (Some(only), None, _) => only,
@@ -45,7 +59,7 @@ impl Settings {
         config.validate()?;
         config.order.get_or_insert(position);
         config.anchor(file);
-        let own = file.with_file_name(format!("bes-{}", config.name));
+        let own = own_folder(&config, file);
         let work = config.work_dir.clone().unwrap_or_else(|| own.join("work"));
         for delegate in &mut config.delegate {
             delegate.work_dir.get_or_insert_with(|| work.join(format!("delegate-{}", delegate.name)));
@@ -58,6 +72,7 @@ impl Settings {
             proxy: site.proxy,
             state_dir: config.state_dir.clone().unwrap_or_else(|| own.join("state")),
             cache_dir: config.cache_dir.clone().unwrap_or_else(|| own.join("cache")),
+            site_folders,
             config,
         })
     }

@@ -19,10 +19,9 @@ const SYSTEM: [&str; 8] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 const BATCH: [&str; 6] = ["/etc/munge", "/etc/slurm", "/etc/pbs.conf", "/run/munge", "/run/slurm", "/var/spool"];
 
 pub(super) fn plan(settings: &Settings, config: &BesConfig) -> Sandbox {
-    let own = [&settings.file, &settings.state_dir, &settings.cache_dir].map(PathBuf::clone);
-    let work = settings.config.clusters().iter().map(|cluster| Settings::work_dir(cluster).into());
+    let own = settings.site_folders.iter().chain([&settings.file]).cloned();
     let home = std::env::home_dir().filter(|home| home != Path::new("/"));
-    let hidden = own.into_iter().chain(work).chain(home).chain(config.hidden.clone()).chain(BATCH.map(PathBuf::from));
+    let hidden = own.chain(home).chain(config.hidden.clone()).chain(BATCH.map(PathBuf::from));
     Sandbox {
         read_only: SYSTEM.iter().map(PathBuf::from).chain(config.read_only.clone()).collect(),
         hidden: hidden.chain(privileged("/etc".as_ref())).collect(),
