@@ -13,7 +13,8 @@ fn a_sandboxed_job_reads_no_key_and_no_other_users_file() {
     // Even a site that shows its jobs the folder above its own keeps its secrets.
     let mut coop = Coop::stopped();
     let shown = format!("read_only = ['{}']\nenv = {{ TOKEN = 'secret' }}", coop.dir.parent().unwrap().display());
-    coop.start(Some(&(sandboxed(&local_bes("hill", "north", 4)) + &shown)));
+    let neighbour = local_bes("lake", "north", 1) + "users = ['nobody']\n";
+    coop.start(Some(&(neighbour + &sandboxed(&local_bes("hill", "north", 4)) + &shown)));
     keeps_secrets(&coop, &coop.dir.join("bes/hill/state/signing.key"));
 
     let data = coop.write("data", "shared");
@@ -23,6 +24,13 @@ fn a_sandboxed_job_reads_no_key_and_no_other_users_file() {
     // Its runner is out of reach, so it cannot pass its own end off as the site's fault.
     let job = coop.submit(&["--", "sh", "-c", "kill -TERM -1 1 $PPID; kill -9 -1 $$"]);
     assert_eq!(coop.await_state(&job, "failed")["attempts"], 1);
+    // Nor by undoing what tells the runner that the sandbox was made.
+    let job = coop.submit(&["--", "sh", "-c", "true >/proc/1/fd/1; timeout 1 cat /proc/1/fd/1; exit 1"]);
+    assert_eq!(coop.await_state(&job, "failed")["attempts"], 1);
+    let look = "find \"$0\" -mindepth 1 | wc -l";
+    let neighbour = coop.dir.join("bes/lake/state");
+    assert!(neighbour.join("signing.key").exists());
+    assert_eq!(coop.stdout(&["run", "--", "sh", "-c", look, neighbour.to_str().unwrap()]), "0\n");
 }
 
 #[test]
