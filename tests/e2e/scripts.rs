@@ -1,6 +1,7 @@
 //! Batch scripts are read as the real batch system reads them.
 
 mod directives;
+mod grid_engine;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -20,7 +21,7 @@ struct Reading {
     tasks: u32,
     memory: Option<Bytes>,
     gpus: u32,
-    time: Option<Duration>,
+    time: Duration,
     indices: Vec<u32>,
     max_live: Option<u32>,
     no_rerun: bool,
@@ -36,7 +37,7 @@ fn ours(spec: &JobSpec) -> Reading {
         tasks: resources.tasks.unwrap_or(1),
         memory: resources.memory,
         gpus: resources.footprint().gpus,
-        time: resources.time,
+        time: resources.time_limit(),
         indices: array.iter().flat_map(|array| array.indices()).collect(),
         max_live: array.and_then(Array::max_live),
         no_rerun: spec.no_rerun,
@@ -44,7 +45,7 @@ fn ours(spec: &JobSpec) -> Reading {
     }
 }
 
-/// From `scontrol show job`. What Slurm fills in by default counts as unsaid.
+/// From `scontrol show job`. The cluster's default time is ours too, and its default memory and file count as unsaid.
 fn slurms(shown: &str, asks_for_memory: bool) -> Reading {
     let pairs = shown.split_whitespace().filter_map(|word| word.split_once('='));
     let fields: BTreeMap<&str, &str> = pairs.collect();
@@ -52,17 +53,19 @@ fn slurms(shown: &str, asks_for_memory: bool) -> Reading {
     let totals = fields.get("ReqTRES").or(fields.get("TRES")).unwrap();
     let totals: BTreeMap<&str, &str> = totals.split(',').filter_map(|pair| pair.split_once('=')).collect();
     let array = fields.get("ArrayTaskId").map(|indices| indices.parse::<Array>().unwrap());
-    let nodes = totals["node"].parse().unwrap();
+    let number = |key: &str| fields[key].parse::<u32>().unwrap();
+    let (nodes, tasks) = (totals["node"].parse().unwrap(), number("NumTasks"));
     let gpus_per_node = fields.get("TresPerNode").map_or(0, |it| it.rsplit(':').next().unwrap().parse().unwrap_or(1));
-    let stdout = to_line_end("StdOut=").replace(&format!("{}/", fields["WorkDir"]), "");
+    let stdout = to_line_end("StdOut=").replace(&format!("{}/", fields["WorkDir"]), "").replace("%%", "%");
     Reading {
         name: to_line_end("JobName="),
         nodes,
-        cores: totals["cpu"].parse().unwrap(),
-        tasks: fields["NumTasks"].parse().unwrap(),
+        // Until a range of nodes has been settled, Slurm's total is that of one node.
+        cores: if fields["NumNodes"] == "2-3" { tasks * number("CPUs/Task") } else { totals["cpu"].parse().unwrap() },
+        tasks,
         memory: asks_for_memory.then(|| totals["mem"].parse().unwrap()),
         gpus: nodes * gpus_per_node,
-        time: parse_time_limit(fields["TimeLimit"]).ok().filter(|_| fields["TimeLimit"] != "2-00:00:00"),
+        time: parse_time_limit(fields["TimeLimit"]).unwrap(),
         indices: array.iter().flat_map(|array| array.indices()).collect(),
         max_live: array.as_ref().and_then(Array::max_live),
         no_rerun: fields["Requeue"] == "0",

@@ -6,7 +6,7 @@ use fastrand::Rng;
 type Choice = (&'static [&'static str], &'static [&'static str]);
 
 const ANY: &[Choice] = &[
-    (&["-J", "--job-name", "--job"], &["plain", "\"two words\"", "'a#b'", "cut#off", "a\\ b", "it\\'s", "x\"y z\""]),
+    (&["-J", "--job-name", "--job"], &["plain", "\"two words\"", "'a#b'", "cut#off", "it\\'s", "x\"y z\""]),
     (&["-t", "--time"], &["5", "90", "1:30", "10:00", "2:03:04", "1-2", "1-2:03", "0-1:02:03", "00:00:01", "30:00:00"]),
     (&["-c", "--cpus-per-task", "--cpus-per-t"], &["1", "2", "3"]),
     (&["-a", "--array", "--arr"], &["1-5", "0-9:3", "1,4,7-9", "1-20%4", "2-12:5%2"]),
@@ -29,6 +29,7 @@ const MISTAKES: &[&str] = &[
     "--mem=4X",
     "-J 'open",
     "-J two words",
+    "-J two\\ words",
     "--ntasks=x",
     "--ntasks=0",
     "--array=5-1",

@@ -102,6 +102,9 @@ fn apply(setting: &Setting, request: &mut Request) -> Result<(), Refusal> {
 
 fn resource(by: &Setting, request: &mut Request) -> Result<(), Refusal> {
     match by.name.as_str() {
+        "h_rt" | "s_rt" if ![0, 2].contains(&by.value.matches(':').count()) => {
+            return Err(by.refuse(format!("{:?} is not a time; write H:MM:SS, or seconds", by.value)));
+        }
         "h_rt" => request.set_time(by, clock(by)?)?,
         "s_rt" if request.resources().time.is_none() => request.set_time(by, clock(by)?)?,
         "gpu" | "gpus" | "ngpus" if ["", "true"].contains(&by.value.as_str()) => request.set_gpus(by, 1)?,

@@ -113,6 +113,8 @@ fn split(text: &str, comments: Comments) -> Option<Vec<String>> {
     let (mut words, mut word, mut quote, mut chars) = (Vec::new(), None::<String>, None, text.chars());
     while let Some(c) = chars.next() {
         match (c, quote) {
+            // For `sbatch`, only quotes keep a space in a word.
+            ('\\', None) if comments == Comments::Anywhere && chars.as_str().starts_with(char::is_whitespace) => {}
             ('\\', _) => word.get_or_insert_default().extend(chars.next()),
             (_, Some(open)) if c == open => quote = None,
             ('"' | '\'', None) => (quote, word) = (Some(c), word.or(Some(String::new()))),
