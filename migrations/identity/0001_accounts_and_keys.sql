@@ -7,6 +7,7 @@ CREATE TABLE users (
     name text PRIMARY KEY,
     institution text NOT NULL REFERENCES institutions,
     staff boolean NOT NULL,
+    email text,
     -- Argon2id, as a PHC string.
     password_hash text NOT NULL,
     added_at timestamptz NOT NULL DEFAULT now()

@@ -24,3 +24,15 @@ CREATE TABLE log_chunks (
     data bytea NOT NULL,
     PRIMARY KEY (attempt, stream, ends_at)
 );
+
+-- What jobs sign in with at other servers.
+CREATE TABLE credentials (
+    user_name text NOT NULL,
+    -- It came with a job, and its name is a keyed hash. Otherwise its user saved it, and its name is its prefix.
+    attached boolean NOT NULL,
+    name text NOT NULL,
+    -- A nonce, then a Credentials message under AES-256-GCM.
+    sealed bytea NOT NULL,
+    added_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (user_name, attached, name)
+);

@@ -23,6 +23,9 @@ pub(crate) enum UserCommand {
         /// Give rights over every institution, user and job
         #[arg(long)]
         staff: bool,
+        /// The only address that the user's jobs may mail
+        #[arg(long, value_name = "ADDRESS")]
+        email: Option<String>,
         /// Read the password from the first line of standard input, instead of asking for it
         #[arg(long)]
         password_stdin: bool,
@@ -44,7 +47,7 @@ pub(crate) enum InstitutionCommand {
 
 pub(super) async fn user(client: &Client, command: UserCommand, json: bool) -> Result<()> {
     match command {
-        UserCommand::Add { name, institution, staff, password_stdin } => {
+        UserCommand::Add { name, institution, staff, email, password_stdin } => {
             let known = client.institutions().await?;
             if !known.iter().any(|known| known == institution.as_str()) {
                 bail!(Refused(format!(
@@ -53,7 +56,7 @@ pub(super) async fn user(client: &Client, command: UserCommand, json: bool) -> R
                 )));
             }
             let password = if password_stdin { password_from_stdin()? } else { new_password(&name)? };
-            let user = v1::User { name: name.to_string(), institution: institution.to_string(), staff };
+            let user = v1::User { name: name.to_string(), institution: institution.to_string(), staff, email };
             client.add_user(user.clone(), &password).await?;
             confirm(json, &user_json(&user), format_args!("Added {name}, of {institution}."))
         }
@@ -88,5 +91,9 @@ fn new_password(user: &Name) -> Result<String> {
 }
 
 fn user_json(user: &v1::User) -> Value {
-    json!({"name": user.name, "institution": user.institution, "staff": user.staff})
+    let mut json = json!({"name": user.name, "institution": user.institution, "staff": user.staff});
+    if let Some(email) = &user.email {
+        json["email"] = json!(email);
+    }
+    json
 }

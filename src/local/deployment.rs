@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gridcoop_bes::{BesConfig, SiteFile};
+use gridcoop_bes::{BesConfig, Isolation, SiteFile};
 use gridcoop_service_kit::config::{
     Address, Administrator, Config, GATEWAY, IdentityConfig, StoreConfig, service_names,
 };
@@ -79,6 +79,13 @@ fn with_folders(folder: &Folder, mut bes: BesConfig) -> Result<BesConfig> {
     create_private(&own)?;
     for (path, name) in [(&mut bes.state_dir, "state"), (&mut bes.work_dir, "work"), (&mut bes.cache_dir, "cache")] {
         path.get_or_insert_with(|| own.join(name));
+    }
+    // Such jobs can reach this machine's servers themselves. A table that names what is allowed is left as it is.
+    if bes.clusters_mut().iter().all(|cluster| cluster.isolation == Isolation::None) {
+        let staging = bes.staging.get_or_insert_default();
+        if staging.allow.is_empty() {
+            staging.allow_loopback();
+        }
     }
     // The folder holds every service's key.
     bes.clusters_mut().iter_mut().for_each(|cluster| cluster.hidden.push(folder.path().into()));

@@ -15,6 +15,9 @@ pub struct User {
     /// Her wallet: her institution's group, then the co-operative's.
     pub groups: Vec<Name>,
     pub staff: bool,
+    /// The only address that her jobs may mail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub email: Option<String>,
 }
 
 impl User {

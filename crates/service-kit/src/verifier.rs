@@ -159,7 +159,13 @@ mod tests {
     }
 
     fn staff() -> User {
-        User { name: "admin".parse().unwrap(), institution: "north".parse().unwrap(), groups: vec![], staff: true }
+        User {
+            name: "admin".parse().unwrap(),
+            institution: "north".parse().unwrap(),
+            groups: vec![],
+            staff: true,
+            email: None,
+        }
     }
 
     fn record(bes: &str) -> UsageRecord {

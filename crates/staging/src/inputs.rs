@@ -45,8 +45,8 @@ impl Stager {
             Input::Stored(file) => Some((self.cache.path(file.digest), file.executable)),
             _ => None,
         };
-        let copies: Vec<_> =
-            spec.inputs.iter().filter_map(|input| Some((input.path()?.clone(), source(input)))).collect();
+        let local = spec.inputs.iter().filter(|input| !matches!(input, Input::Remote { .. }));
+        let copies: Vec<_> = local.filter_map(|input| Some((input.path()?.clone(), source(input)))).collect();
         let job = job.clone();
         let copy = move || {
             copies.into_iter().try_for_each(|(path, source)| match source {

@@ -14,6 +14,7 @@ mod operation;
 mod outputs;
 mod policy;
 mod preparations;
+mod remote;
 mod unpack;
 mod upload;
 mod walk;
@@ -32,6 +33,7 @@ pub use folder::Folder;
 pub use outputs::{Outputs, the_jobs};
 pub use policy::Policy;
 pub use preparations::prepare;
+pub use remote::{Remote, has_deliveries};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -62,12 +64,13 @@ impl Error {
 pub struct Stager {
     store: StoreClient<Connection>,
     cache: cache::Cache,
+    remote: Remote,
 }
 
 impl Stager {
-    pub fn new(store: Connection, cache: &Path, max_cache: Bytes) -> io::Result<Self> {
+    pub fn new(store: Connection, cache: &Path, max_cache: Bytes, remote: Remote) -> io::Result<Self> {
         let store = StoreClient::new(store).max_decoding_message_size(gridcoop_proto::MAX_MESSAGE_BYTES);
-        Ok(Self { store, cache: cache::Cache::open(cache, max_cache)? })
+        Ok(Self { store, cache: cache::Cache::open(cache, max_cache)?, remote })
     }
 }
 

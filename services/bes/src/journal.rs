@@ -31,6 +31,9 @@ pub(crate) struct Record {
     pub submitted: Option<Submitted>,
     pub started_at: Option<Timestamp>,
     pub ending: Option<Ending>,
+    /// Something may have been written to its remote targets.
+    #[serde(default)]
+    pub delivering: bool,
     /// The encoded `Report`, in hexadecimal.
     pub report: Option<String>,
 }
@@ -51,6 +54,7 @@ pub(crate) enum Change {
     Submitted(Submitted),
     Started(Timestamp),
     Ended(Ending),
+    Delivering,
     Reported(String),
     Forgotten,
 }
@@ -72,6 +76,7 @@ fn apply(records: &mut Records, Line { attempt, change }: Line) {
         (Change::Submitted(submitted), Some(record)) => record.submitted = Some(submitted),
         (Change::Started(at), Some(record)) => record.started_at = Some(at),
         (Change::Ended(ending), Some(record)) => record.ending = Some(ending),
+        (Change::Delivering, Some(record)) => record.delivering = true,
         (Change::Reported(report), Some(record)) => record.report = Some(report),
         (_, None) => {}
     }

@@ -105,7 +105,10 @@ async fn listen(site: &Arc<Site>, queue: &Name, queues: &[Name]) -> Result<Infal
             Some(Message::Acknowledge(done)) => {
                 signals(&done.attempt).into_iter().for_each(|signals| signals.acknowledged.cancel());
             }
-            Some(Message::Deliver(_)) | None => {}
+            Some(Message::Deliver(leave)) => {
+                signals(&leave.attempt).into_iter().for_each(|signals| signals.may_deliver.cancel());
+            }
+            None => {}
         }
     }
 }

@@ -18,6 +18,7 @@ pub(crate) struct Signals {
     pub stop: CancellationToken,
     /// Empty if the gridqueue asked.
     stop_reason: Arc<OnceLock<String>>,
+    pub may_deliver: CancellationToken,
     pub acknowledged: CancellationToken,
 }
 
@@ -117,9 +118,14 @@ impl Roster {
         started_at: Option<Timestamp>,
     ) {
         let Some(held) = self.held.get_mut(&attempt) else { return };
-        held.progress.set_state(state.into());
         held.progress.batch_job = job.map(String::from);
         held.progress.started_at = started_at.map(wire_time);
+        self.tell(attempt, state);
+    }
+
+    pub(crate) fn tell(&mut self, attempt: AttemptId, state: AttemptState) {
+        let Some(held) = self.held.get_mut(&attempt) else { return };
+        held.progress.set_state(state.into());
         self.links
             .get(&held.guest.queue)
             .into_iter()
@@ -137,6 +143,7 @@ impl Roster {
 
     pub(crate) fn report(&mut self, attempt: AttemptId, report: v1::Report) {
         let Some(held) = self.held.get_mut(&attempt) else { return };
+        held.progress.set_state(v1::AttemptState::Ended);
         held.report = Some(report.clone());
         self.links.get(&held.guest.queue).into_iter().for_each(|link| link.send(Message::Report(report.clone())));
     }

@@ -11,7 +11,7 @@ use gridcoop_service_kit::files::read_text;
 use gridcoop_service_kit::keys::SigningKey;
 use gridcoop_service_kit::tokens::{PUBLIC_AUDIENCE, self_signed};
 use gridcoop_service_kit::verifier::Verifier;
-use gridcoop_staging::{Policy, Stager};
+use gridcoop_staging::{Policy, Remote, Stager};
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 use tonic::transport::Channel;
@@ -78,16 +78,19 @@ impl Site {
         }
         let seating = Seating::new(config.clone(), views, Controls::load(state_dir)?, TimeZone::system());
 
+        let staging = config.staging.clone().unwrap_or_default();
+        let remote = Remote::new(staging.clone(), &state_dir.join("transfers"), config.max_transfers() as usize)
+            .with_context(|| format!("cannot use {}", state_dir.display()))?;
         // Large transfers get a connection of their own, so that they cannot delay a link.
         let (control, bulk) = (channel(&settings)?, channel(&settings)?);
         let site = Self {
             verifier: Verifier::new(control.clone()),
             gateway: authorised(control, &key),
-            stager: Stager::new(authorised(bulk, &key), cache_dir, config.max_cache())
+            stager: Stager::new(authorised(bulk, &key), cache_dir, config.max_cache(), remote)
                 .with_context(|| format!("cannot use {}", cache_dir.display()))?,
             transfers: Semaphore::new(config.max_transfers() as usize),
             large_transfers: Semaphore::new(config.max_transfers().div_ceil(2) as usize),
-            staging: config.staging.clone().unwrap_or_default(),
+            staging,
             audit: Audit::open(state_dir)?,
             roster: Roster::new(seating).into(),
             _lock: lock,

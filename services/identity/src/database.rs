@@ -44,20 +44,20 @@ impl Database {
 
     /// False if the name is taken.
     pub(crate) async fn add_user(&self, user: &User, password_hash: &str) -> Result<bool> {
-        let sql = "INSERT INTO users (name, institution, staff, password_hash) VALUES ($1, $2, $3, $4)
+        let sql = "INSERT INTO users (name, institution, staff, password_hash, email) VALUES ($1, $2, $3, $4, $5)
                    ON CONFLICT DO NOTHING";
         let insert = query(sql).bind(user.name.as_str()).bind(user.institution.as_str()).bind(user.staff);
-        Ok(insert.bind(password_hash).execute(&self.0).await?.rows_affected() == 1)
+        Ok(insert.bind(password_hash).bind(&user.email).execute(&self.0).await?.rows_affected() == 1)
     }
 
     pub(crate) async fn users(&self) -> Result<Vec<User>> {
-        let sql = "SELECT name, institution, staff FROM users ORDER BY name";
+        let sql = "SELECT name, institution, staff, email FROM users ORDER BY name";
         query(sql).try_map(|row| user(&row)).fetch_all(&self.0).await
     }
 
     /// A user and her password's hash.
     pub(crate) async fn account(&self, name: &Name) -> Result<Option<(User, String)>> {
-        query("SELECT name, institution, staff, password_hash FROM users WHERE name = $1")
+        query("SELECT name, institution, staff, email, password_hash FROM users WHERE name = $1")
             .bind(name.as_str())
             .try_map(|row| Ok((user(&row)?, row.try_get("password_hash")?)))
             .fetch_optional(&self.0)
@@ -73,7 +73,7 @@ impl Database {
     }
 
     pub(crate) async fn session_user(&self, secret: &str) -> Result<Option<User>> {
-        let sql = "SELECT name, institution, staff FROM sessions JOIN users ON name = user_name
+        let sql = "SELECT name, institution, staff, email FROM sessions JOIN users ON name = user_name
                    WHERE secret_hash = $1 AND expires_at > now()";
         query(sql).bind(hashing::hash(secret).0).try_map(|row| user(&row)).fetch_optional(&self.0).await
     }
@@ -165,7 +165,8 @@ impl KeySource for Database {
 }
 
 fn user(row: &PgRow) -> Result<User> {
-    Ok(accounts::user(parsed(row, "name")?, parsed(row, "institution")?, row.try_get("staff")?))
+    let user = accounts::user(parsed(row, "name")?, parsed(row, "institution")?, row.try_get("staff")?);
+    Ok(User { email: row.try_get("email")?, ..user })
 }
 
 fn bes(row: &PgRow) -> Result<Bes> {

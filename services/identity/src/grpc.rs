@@ -45,7 +45,12 @@ impl Service {
 }
 
 fn wire_user(user: &User) -> v1::User {
-    v1::User { name: user.name.to_string(), institution: user.institution.to_string(), staff: user.staff }
+    v1::User {
+        name: user.name.to_string(),
+        institution: user.institution.to_string(),
+        staff: user.staff,
+        email: user.email.clone(),
+    }
 }
 
 #[tonic::async_trait]
@@ -104,8 +109,10 @@ impl Identity for Service {
     async fn add_user(&self, request: Request<v1::AddUserRequest>) -> Reply<v1::AddUserResponse> {
         let by = Caller::of(&request)?.staff()?;
         let v1::AddUserRequest { user, password } = request.into_inner();
-        let v1::User { name, institution, staff } = user.unwrap_or_default();
+        let v1::User { name, institution, staff, email } = user.unwrap_or_default();
+        email.as_deref().map(accounts::check_email).transpose().map_err(invalid)?;
         let user = accounts::user(name.parse().map_err(invalid)?, self.known_institution(&institution).await?, staff);
+        let user = User { email, ..user };
         let hash = self.passwords.hash(password).await?;
         if !self.database.add_user(&user, &hash).await.map_err(status)? {
             return Err(Status::already_exists(format!("there is already a user {}; choose another name", user.name)));

@@ -18,7 +18,7 @@ const CHANNEL: &str = "store_logs";
 
 #[derive(Clone)]
 pub(crate) struct Database {
-    pool: PgPool,
+    pub pool: PgPool,
     changes: Changes,
 }
 
@@ -109,7 +109,17 @@ impl Database {
         transaction.commit().await
     }
 
+    pub(crate) async fn has_ended(&self, attempt: AttemptId) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT FROM logs WHERE attempt = $1 AND closed_at IS NOT NULL)";
+        query_scalar(sql).bind(attempt.0).fetch_one(&self.pool).await
+    }
+
+    pub(crate) async fn forget_attached_credentials(&self) -> Result<()> {
+        let sql = "DELETE FROM credentials WHERE attached AND added_at < now() - interval '1 year'";
+        query(sql).execute(&self.pool).await.map(drop)
+    }
+
     pub(crate) async fn forget_closed_logs(&self) -> Result<()> {
-        query("DELETE FROM logs WHERE closed_at < now() - interval '30 days'").execute(&self.pool).await.map(drop)
+        query("DELETE FROM logs WHERE closed_at < now() - interval '400 days'").execute(&self.pool).await.map(drop)
     }
 }

@@ -1,24 +1,30 @@
 //! The Store contract, and who may do what.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use gridcoop_model::{Assignment, Digest};
+use gridcoop_model::{Assignment, Digest, JobSpec};
 use gridcoop_proto::decode_spec;
 use gridcoop_proto::v1::store_server::Store;
 use gridcoop_proto::v1::{self, read_inputs_response, upload_request};
 use gridcoop_service_kit::caller::{Bes, Caller};
 use gridcoop_service_kit::database::status;
 use gridcoop_service_kit::verifier::Verifier;
-use gridcoop_service_kit::{hashing, invalid};
+use gridcoop_service_kit::{hashing, invalid, now};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::contents::{Blob, Contents};
 use crate::database::Database;
 use crate::live_log::{MAX_LOG_BYTES, Reader};
 use crate::upload::Upload;
-use crate::wire;
+use crate::vault::Vault;
+use crate::{credentials, wire};
+
+const MAX_CREDENTIALS: usize = 1000;
+/// No job may run longer, and the store remembers for as long that an attempt has ended.
+const CREDENTIALS_OPEN_FOR: Duration = Duration::from_secs(400 * 24 * 3600);
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -26,6 +32,7 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 pub(crate) struct Service {
     pub contents: Contents,
     pub database: Database,
+    pub vault: Vault,
     pub verifier: Verifier,
 }
 
@@ -37,6 +44,14 @@ impl Service {
             return Err(Status::permission_denied(format!("attempt {attempt} is not assigned to {}", bes.name)));
         }
         Ok(assignment)
+    }
+
+    async fn job_of(&self, bes: &Bes, jwt: &str, spec: &[u8]) -> Result<(Assignment, JobSpec), Status> {
+        let assignment = self.assignment_of(bes, jwt).await?;
+        if hashing::hash(spec) != assignment.spec {
+            return Err(Status::permission_denied("the job is not the one that the assignment names"));
+        }
+        Ok((assignment, decode_spec(spec).map_err(invalid)?))
     }
 }
 
@@ -100,11 +115,7 @@ impl Store for Service {
 
         let bes = Caller::of(&request)?.bes()?;
         let request = request.into_inner();
-        let assignment = self.assignment_of(&bes, &request.assignment).await?;
-        if hashing::hash(&request.spec) != assignment.spec {
-            return Err(Status::permission_denied("the job is not the one that the assignment names"));
-        }
-        let spec = decode_spec(&request.spec).map_err(invalid)?;
+        let (assignment, spec) = self.job_of(&bes, &request.assignment, &request.spec).await?;
         let sizes: HashMap<_, _> = spec.stored_inputs().map(|file| (file.digest, file.size.0)).collect();
         let mut blobs = Vec::new();
         for digest in wire::files(&request.digests)? {
@@ -150,5 +161,65 @@ impl Store for Service {
         let attempts: Result<Vec<_>, _> = request.get_ref().attempts.iter().map(|text| text.parse()).collect();
         self.database.close_logs(&attempts.map_err(invalid)?).await.map_err(status)?;
         Ok(Response::new(v1::CloseLogsResponse {}))
+    }
+
+    async fn add_credential(&self, request: Request<v1::AddCredentialRequest>) -> Reply<v1::AddCredentialResponse> {
+        let user = Caller::of(&request)?.user()?.name;
+        let credential = request.into_inner().credential.unwrap_or_default();
+        credentials::check(&credential).map_err(invalid)?;
+        self.vault.save(&user, credential).await.map(|()| Response::new(v1::AddCredentialResponse {}))
+    }
+
+    async fn list_credentials(
+        &self,
+        request: Request<v1::ListCredentialsRequest>,
+    ) -> Reply<v1::ListCredentialsResponse> {
+        let saved = self.vault.read(&Caller::of(&request)?.user()?.name, None).await?;
+        Ok(Response::new(v1::ListCredentialsResponse { entries: saved.into_iter().map(wire::entry).collect() }))
+    }
+
+    async fn remove_credential(
+        &self,
+        request: Request<v1::RemoveCredentialRequest>,
+    ) -> Reply<v1::RemoveCredentialResponse> {
+        if !self.vault.remove(&Caller::of(&request)?.user()?.name, &request.get_ref().prefix).await? {
+            return Err(Status::not_found("you have no credential with that prefix; see \"coop credential list\""));
+        }
+        Ok(Response::new(v1::RemoveCredentialResponse {}))
+    }
+
+    async fn attach_credentials(
+        &self,
+        request: Request<v1::AttachCredentialsRequest>,
+    ) -> Reply<v1::AttachCredentialsResponse> {
+        let (user, mut all) = (Caller::of(&request)?.user()?, request.into_inner().credentials);
+        if all.len() > MAX_CREDENTIALS {
+            return Err(Status::invalid_argument(format!("a job may have at most {MAX_CREDENTIALS} credentials")));
+        }
+        all.iter().try_for_each(credentials::check).map_err(invalid)?;
+        all.extend(user.email.map(|email| v1::Credential { prefix: format!("mailto:{email}"), ..Default::default() }));
+        Ok(Response::new(v1::AttachCredentialsResponse { name: self.vault.attach(&user.name, all).await? }))
+    }
+
+    async fn read_credentials(
+        &self,
+        request: Request<v1::ReadCredentialsRequest>,
+    ) -> Reply<v1::ReadCredentialsResponse> {
+        let (bes, request) = (Caller::of(&request)?.bes()?, request.into_inner());
+        let (Assignment { attempt, owner, assigned_at, .. }, spec) =
+            self.job_of(&bes, &request.assignment, &request.spec).await?;
+        if assigned_at + CREDENTIALS_OPEN_FOR < now() || self.database.has_ended(attempt).await.map_err(status)? {
+            return Err(Status::permission_denied(format!("attempt {attempt} has ended")));
+        }
+        let attached = match &spec.credentials {
+            Some(name) => self.vault.read(&owner.user, Some(name)).await?,
+            None => Vec::new(),
+        };
+        let saved = self.vault.read(&owner.user, None).await?;
+        let found = BTreeSet::from_iter(spec.remote_uris()).into_iter().filter_map(|uri| {
+            let credential = Some(credentials::choose(&attached, &saved, uri)?);
+            Some(v1::read_credentials_response::Found { uri: uri.into(), credential })
+        });
+        Ok(Response::new(v1::ReadCredentialsResponse { found: found.collect() }))
     }
 }

@@ -1,4 +1,4 @@
-//! Removes what a killed store left half written, and forgets logs that closed long ago.
+//! Removes what a killed store left half written, and forgets old logs and jobs' credentials.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -23,6 +23,7 @@ pub(crate) async fn run(folder: PathBuf, database: Database) {
 
 async fn tidy(folder: PathBuf, database: &Database) -> anyhow::Result<()> {
     database.forget_closed_logs().await?;
+    database.forget_attached_credentials().await?;
     tokio::task::spawn_blocking(move || remove_unfinished(&folder, SystemTime::now() - ABANDONED_AFTER)).await?;
     Ok(())
 }

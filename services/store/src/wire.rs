@@ -43,3 +43,17 @@ pub(crate) fn log(attempt: AttemptId, stream: v1::LogStream) -> Result<LogId, St
         v1::LogStream::Unspecified => Err(Status::invalid_argument("name the log's stream: stdout or stderr")),
     }
 }
+
+/// All that may be shown of a credential.
+pub(crate) fn entry(credential: v1::Credential) -> v1::list_credentials_response::Entry {
+    let v1::Credential { prefix, user, password, private_key, host_key, endpoint, x509_proxy, .. } = credential;
+    let parts = [
+        ("password", password),
+        ("private key", private_key),
+        ("host key", host_key),
+        ("endpoint", endpoint),
+        ("X.509 proxy", x509_proxy),
+    ];
+    let holds = parts.into_iter().filter(|(_, part)| !part.is_empty()).map(|(name, _)| name.into()).collect();
+    v1::list_credentials_response::Entry { prefix, user, holds }
+}

@@ -1,5 +1,6 @@
 //! One attempt, from its assignment to its acknowledgement. After a restart it carries on from its journal record.
 
+mod delivering;
 pub(crate) mod ending;
 mod following;
 mod reporting;
@@ -137,7 +138,7 @@ impl Attempt {
                 Some(ending) => ending,
                 None => self.end(seated.as_ref().expect("it has a seat or an ending").run(&record).await).await,
             };
-            let report = self.report(ending, seated.as_ref().map(|seated| &seated.place)).await;
+            let report = self.report(ending, seated.as_ref().map(|seated| &seated.place), record.delivering).await;
             site.journal.commit(id, Change::Reported(hex::encode(report.encode_to_vec()))).await;
             site.roster().report(id, report);
         }

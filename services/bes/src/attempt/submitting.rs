@@ -45,6 +45,7 @@ impl Seated<'_> {
             let _turn = self.site.transfers.acquire().await;
             self.site.stager.stage_in(&self.assign, &spec, &self.place.job()).await?;
         }
+        self.site.stager.fetch_remote(&self.assign, assignment, &spec, &self.place.job()).await?;
         gridcoop_staging::prepare(&spec, &self.place.folder, &self.place.job(), self.site.staging.max_input).await?;
         // Nothing runs that the audit trail does not have.
         let entry = Entry {

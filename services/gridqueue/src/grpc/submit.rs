@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use gridcoop_model::{JobSpec, Name, Queue};
+use gridcoop_model::{Creation, JobSpec, Name, Queue, limits, remote_scheme};
 use gridcoop_proto::v1::store_client::StoreClient;
 use gridcoop_proto::{required, v1};
 use gridcoop_service_kit::caller::User;
@@ -14,8 +14,9 @@ use tonic::Status;
 use crate::engine::Submission;
 
 const MAX_KEY_BYTES: usize = 256;
+const MAX_SPEC_BYTES: usize = 16 << 20;
 /// Leaves room in a message for what is sent beside a spec.
-const MAX_SPEC_BYTES: usize = gridcoop_proto::MAX_MESSAGE_BYTES / 2;
+const MAX_WORKFLOW_BYTES: usize = gridcoop_proto::MAX_MESSAGE_BYTES / 2;
 
 pub(super) fn read(request: v1::SubmitRequest, user: User, queues: &[Queue]) -> Result<Submission, Status> {
     let asked = if request.queue.is_empty() { Queue::DEFAULT } else { &request.queue };
@@ -31,27 +32,57 @@ pub(super) fn read(request: v1::SubmitRequest, user: User, queues: &[Queue]) -> 
             "a key may have at most {MAX_KEY_BYTES} bytes, none of them NUL"
         )));
     }
-    if request.spec.as_ref().is_some_and(|spec| spec.encoded_len() > MAX_SPEC_BYTES) {
-        return Err(Status::invalid_argument(format!(
-            "a job's description may have at most {} MiB",
-            MAX_SPEC_BYTES >> 20
-        )));
+    let is_workflow = request.spec.as_ref().is_some_and(|spec| spec.workflow.is_some());
+    let max = if is_workflow { MAX_WORKFLOW_BYTES } else { MAX_SPEC_BYTES };
+    if request.spec.as_ref().is_some_and(|spec| spec.encoded_len() > max) {
+        return Err(Status::invalid_argument(format!("a job's description may have at most {} MiB", max >> 20)));
     }
     let spec: JobSpec = required(request.spec, "job").map_err(invalid)?;
     spec.validate().map_err(invalid)?;
+    spec.parts().try_for_each(|part| check_addresses(part, &user)).map_err(Status::invalid_argument)?;
     Ok(Submission { user, queue, key: Some(request.key).filter(|key| !key.is_empty()), spec })
+}
+
+fn check_addresses(spec: &JobSpec, user: &User) -> Result<(), String> {
+    for uri in spec.remote_uris() {
+        match (&*remote_scheme(uri).unwrap_or_default(), &user.email) {
+            ("rns" | "coop", _) => {
+                return Err(format!(
+                    "{uri:.200?} cannot be staged: the shared namespace does not exist yet; use a file or another address"
+                ));
+            }
+            ("mailto", Some(own)) if !uri.eq_ignore_ascii_case(&format!("mailto:{own}")) => {
+                return Err(format!("{uri:.200?} is not your own address; a job may mail only {own}"));
+            }
+            ("mailto", None) => {
+                return Err(
+                    "a job may mail only your own address, and your account has none; use another target".into()
+                );
+            }
+            _ => {}
+        }
+    }
+    let appended = spec.outputs.iter().filter(|output| output.creation == Creation::Append);
+    let mut schemes = appended.filter_map(|output| remote_scheme(output.target.as_ref()?));
+    match schemes.find(|scheme| ["http", "https", "s3", "gsiftp"].contains(&scheme.as_str())) {
+        Some(scheme) => {
+            Err(format!("nothing can be appended to a \"{scheme}:\" target; overwrite it, or use ftp or sftp"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// A job may name only contents that its owner holds, or knowing a hash would be enough to read a file.
 pub(super) async fn check_inputs(mut store: StoreClient<Connection>, submission: &Submission) -> Result<(), Status> {
-    let blobs: Vec<v1::Blob> = submission.spec.stored_inputs().map(Into::into).collect();
-    if blobs.is_empty() {
-        return Ok(());
+    let distinct: HashSet<v1::Blob> = submission.spec.stored_inputs().map(Into::into).collect();
+    let mut missing = HashSet::new();
+    for blobs in Vec::from_iter(distinct).chunks(limits::FILES) {
+        let request = v1::FindMissingRequest { blobs: blobs.into(), user: submission.user.name.to_string() };
+        let reply = store.find_missing(request).await.map_err(|status| {
+            Status::unavailable(format!("the store cannot confirm the inputs: {}", status.message()))
+        })?;
+        missing.extend(reply.into_inner().missing);
     }
-    let missing = store.find_missing(v1::FindMissingRequest { blobs, user: submission.user.name.to_string() }).await;
-    let missing = missing
-        .map_err(|status| Status::unavailable(format!("the store cannot confirm the inputs: {}", status.message())))?;
-    let missing: HashSet<_> = missing.into_inner().missing.into_iter().collect();
     match submission.spec.stored_inputs().find(|file| missing.contains(&v1::Blob::from(*file))) {
         Some(file) => Err(Status::invalid_argument(format!(
             "the input {:?} is not in the store; upload it first",

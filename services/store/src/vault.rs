@@ -1,0 +1,101 @@
+//! Keeps credentials encrypted, under a key that is in neither the database nor the store's folder.
+
+use std::path::Path;
+
+use anyhow::Context;
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::hmac;
+use gridcoop_model::Name;
+use gridcoop_proto::v1::{Credential, Credentials};
+use gridcoop_service_kit::database::status;
+use gridcoop_service_kit::files::{read_text, write_private};
+use gridcoop_service_kit::keys::random_secret;
+use prost::Message;
+use sqlx::{PgPool, query, query_as};
+use tonic::Status;
+
+pub(crate) const KEY_FILE: &str = "credentials.key";
+
+pub(crate) struct Vault {
+    pool: PgPool,
+    sealing: RandomizedNonceKey,
+    naming: hmac::Key,
+}
+
+/// Ties what is sealed to its row.
+fn label(user: &Name, name: &str) -> Aad<Vec<u8>> {
+    Aad::from(format!("{user} {name}").into_bytes())
+}
+
+impl Vault {
+    pub(crate) fn open(key_file: &Path, pool: PgPool) -> anyhow::Result<Self> {
+        if !key_file.try_exists()? {
+            write_private(key_file, random_secret() + "\n")?;
+        }
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, read_text(key_file)?.trim().as_bytes());
+        let [sealing, naming] = ["sealing", "naming"].map(|purpose| hmac::sign(&secret, purpose.as_bytes()));
+        let sealing =
+            RandomizedNonceKey::new(&AES_256_GCM, sealing.as_ref()).context("cannot make the credentials' key")?;
+        Ok(Self { pool, sealing, naming: hmac::Key::new(hmac::HMAC_SHA256, naming.as_ref()) })
+    }
+
+    async fn put(&self, user: &Name, name: &str, attached: bool, mut data: Vec<u8>) -> Result<(), Status> {
+        let nonce = self.sealing.seal_in_place_append_tag(label(user, name), &mut data);
+        let sealed =
+            [&nonce.map_err(|_| Status::internal("cannot encrypt a credential"))?.as_ref()[..], &data].concat();
+        let sql = "INSERT INTO credentials (user_name, attached, name, sealed) VALUES ($1, $2, $3, $4)
+                   ON CONFLICT (user_name, attached, name) DO UPDATE SET sealed = $4, added_at = now()";
+        query(sql)
+            .bind(user.as_str())
+            .bind(attached)
+            .bind(name)
+            .bind(sealed)
+            .execute(&self.pool)
+            .await
+            .map(drop)
+            .map_err(status)
+    }
+
+    pub(crate) async fn save(&self, user: &Name, credential: Credential) -> Result<(), Status> {
+        let name = credential.prefix.trim_end_matches('/').to_owned();
+        self.put(user, &name, false, Credentials { all: vec![credential] }.encode_to_vec()).await
+    }
+
+    /// The name is the same for the same credentials, and tells nothing of them.
+    pub(crate) async fn attach(&self, user: &Name, mut all: Vec<Credential>) -> Result<String, Status> {
+        all.sort_by_cached_key(Message::encode_to_vec);
+        all.dedup();
+        let data = Credentials { all }.encode_to_vec();
+        let name = hex::encode(hmac::sign(&self.naming, &[user.as_str().as_bytes(), b" ", &data].concat()));
+        self.put(user, &name, true, data).await.map(|()| name)
+    }
+
+    /// False if there was none.
+    pub(crate) async fn remove(&self, user: &Name, prefix: &str) -> Result<bool, Status> {
+        let sql = "DELETE FROM credentials WHERE user_name = $1 AND NOT attached AND name = $2";
+        let delete = query(sql).bind(user.as_str()).bind(prefix.trim_end_matches('/'));
+        Ok(delete.execute(&self.pool).await.map_err(status)?.rows_affected() == 1)
+    }
+
+    /// Those attached under this name or, for `None`, those that she has saved.
+    pub(crate) async fn read(&self, user: &Name, attached: Option<&str>) -> Result<Vec<Credential>, Status> {
+        let sql = "SELECT name, sealed FROM credentials
+                   WHERE user_name = $1 AND attached = ($2::text IS NOT NULL) AND name = coalesce($2, name) ORDER BY name";
+        let rows: Vec<(String, Vec<u8>)> =
+            query_as(sql).bind(user.as_str()).bind(attached).fetch_all(&self.pool).await.map_err(status)?;
+        let mut all = Vec::new();
+        for (name, mut sealed) in rows {
+            let opened = sealed.split_at_mut_checked(NONCE_LEN).and_then(|(nonce, data)| {
+                let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+                Credentials::decode(&*self.sealing.open_in_place(nonce, label(user, &name), data).ok()?).ok()
+            });
+            let lost = || {
+                Status::data_loss(format!(
+                    "the store's {KEY_FILE} has changed, so the credential {name} must be added again"
+                ))
+            };
+            all.extend(opened.ok_or_else(lost)?.all);
+        }
+        Ok(all)
+    }
+}
