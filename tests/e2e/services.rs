@@ -1,6 +1,7 @@
 //! The control plane's services, asked over real gRPC.
 
 mod books;
+mod credentials;
 mod doors;
 mod files;
 mod gateway;
