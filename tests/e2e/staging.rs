@@ -84,7 +84,9 @@ impl World {
     /// Writes a job file whose script leaves `out`, with a creation flag for each target.
     fn jsdl(&self, name: &str, targets: &[(&str, &str)]) -> String {
         let staging = |(flag, uri): &(&str, &str)| {
-            format!("<DataStaging><FileName>out</FileName><CreationFlag>{flag}</CreationFlag><Target><URI>{uri}</URI></Target></DataStaging>")
+            format!(
+                "<DataStaging><FileName>out</FileName><CreationFlag>{flag}</CreationFlag><Target><URI>{uri}</URI></Target></DataStaging>"
+            )
         };
         let text = format!(
             "<JobDefinition xmlns='http://schemas.ggf.org/jsdl/2005/11/jsdl'><JobDescription><Application>\

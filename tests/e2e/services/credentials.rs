@@ -13,8 +13,10 @@ use super::{Plane, assignment, refused};
 #[tokio::test]
 async fn a_bes_reads_only_the_credentials_that_its_live_attempt_needs() {
     let plane = Plane::up().await;
-    let (owner, lake, other) = (plane.user("owner", "north").await, plane.site("lake").await, plane.site("other").await);
-    let credential = |prefix: &str| v1::Credential { prefix: prefix.into(), password: "sesame".into(), ..Default::default() };
+    let (owner, lake, other) =
+        (plane.user("owner", "north").await, plane.site("lake").await, plane.site("other").await);
+    let credential =
+        |prefix: &str| v1::Credential { prefix: prefix.into(), password: "sesame".into(), ..Default::default() };
     for prefix in ["ftp://a.example", "ftp://b.example"] {
         let request = v1::AddCredentialRequest { credential: Some(credential(prefix)) };
         StoreClient::new(owner.clone()).add_credential(request).await.unwrap();

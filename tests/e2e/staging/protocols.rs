@@ -49,7 +49,8 @@ fn sftp_and_scp_work_only_with_the_right_host_key() {
 #[test]
 fn s3_carries_folders_and_patterns() {
     let Some(world) = world() else { return };
-    world.add_credential("s3://bucket", &format!("--access-key test --endpoint http://127.0.0.1:{}", world.ports["s3"]));
+    world
+        .add_credential("s3://bucket", &format!("--access-key test --endpoint http://127.0.0.1:{}", world.ports["s3"]));
     round_trip(&world, "s3", "s3://bucket/top", false);
 }
 
@@ -67,7 +68,8 @@ fn https_carries_files_and_a_broken_download_resumes() {
     let base = format!("https://localhost:{}", world.ports["https"]);
     world.add_credential(&base, "--user ada");
     world.run(&format!("--output *.txt={base}/"), "seq 400000 >web.txt").ok();
-    let inputs = format!("--input a={base}/web.txt?private --input b={base}/web.txt?break --input c={base}/x?to=/web.txt");
+    let inputs =
+        format!("--input a={base}/web.txt?private --input b={base}/web.txt?break --input c={base}/x?to=/web.txt");
     world.run(&inputs, "seq 400000 >d && cmp a d && cmp b d && cmp c d").ok();
     assert_eq!(world.requests("web.txt?break 206"), 1);
     let elsewhere = format!("--input a={base}/x?to=https://127.0.0.1:{}/web.txt", world.ports["https"]);
@@ -82,7 +84,8 @@ fn mail_goes_only_to_the_users_own_address() {
     let (ada, ca) = (crate::harness::User::signed_out(&world.coop.cwd.join("ada")), world.coop.ca());
     let login = ["login", "--url", &world.coop.url, "--ca", ca.to_str().unwrap(), "--user", "ada", "--password-stdin"];
     ada.run_with_stdin(&login, "a long password").ok();
-    let mail = |to: &str| ada.run(&["run", "--output", &format!("out=mailto:{to}"), "--", "sh", "-c", "printf abc >out"]);
+    let mail =
+        |to: &str| ada.run(&["run", "--output", &format!("out=mailto:{to}"), "--", "sh", "-c", "printf abc >out"]);
     mail("ada@example.org").ok();
     assert_has(&world.served.read("mail-ada@example.org"), "\r\n\r\nYWJj\r\n");
     assert_has(&mail("bob@example.org").fails(2), "not your own address");

@@ -11,7 +11,8 @@ fn a_shared_input_moves_once_and_is_checked() {
     let web = world.web();
     ["files/shared", "files/summed"].iter().for_each(|name| _ = world.served.write(name, "data"));
     let input = format!("{web}/shared");
-    let job = world.coop.submit(&["--bes", "hill", "--array", "1-30", "--input", &input, "--", "grep", "data", "shared"]);
+    let job =
+        world.coop.submit(&["--bes", "hill", "--array", "1-30", "--input", &input, "--", "grep", "data", "shared"]);
     world.coop.await_state(&job, "succeeded");
     let summed = |text| world.run(&format!("--input {web}/summed#sha256={}", hash(text)), "cat summed");
     assert_eq!([summed("data").ok(), summed("data").ok()], ["data", "data"]);
@@ -33,7 +34,8 @@ fn an_address_that_the_site_does_not_allow_is_never_reached_not_even_by_a_redire
 #[test]
 fn a_failed_delivery_fails_the_job_and_leaves_its_outputs_to_fetch() {
     let Some(world) = world() else { return };
-    let file = world.jsdl("denied", &[("overwrite", &format!("ftp://ada:wrong-secret@127.0.0.1:{}/x", world.ports["ftp"]))]);
+    let file =
+        world.jsdl("denied", &[("overwrite", &format!("ftp://ada:wrong-secret@127.0.0.1:{}/x", world.ports["ftp"]))]);
     let [job, again] = [(); 2].map(|()| world.coop.submit(&["--bes", "hill", "--key", "denied", &file]));
     assert_eq!(job, again);
     let status = world.coop.await_state(&job, "failed").to_string();
