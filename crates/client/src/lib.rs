@@ -4,6 +4,7 @@
 
 mod administration;
 mod control;
+mod credentials;
 mod destination;
 mod download;
 mod error;

@@ -16,7 +16,7 @@ const LARGE: Bytes = Bytes(1 << 30);
 const AFTER_A_STOP: Duration = Duration::from_secs(120);
 
 impl Attempt {
-    pub(super) async fn report(&self, ending: Ending, place: Option<&Place>) -> v1::Report {
+    pub(super) async fn report(&self, ending: Ending, place: Option<&Place>, was_delivering: bool) -> v1::Report {
         let Ending { mut outcome, exit_code, mut message, started_at, ended_at, batch_job, .. } = ending;
         let mut results = None;
         if let Some(place) = place.filter(|_| started_at.is_some() && outcome.result().is_some()) {
@@ -36,8 +36,16 @@ impl Attempt {
                     results = Some(outputs.results());
                     if outcome == Outcome::Succeeded {
                         outcome = if outputs.lacking.is_some() { Outcome::Failed } else { outcome };
-                        message = outputs.lacking.or(outputs.left_out).unwrap_or_default();
+                        message = outputs.lacking.clone().or(outputs.left_out.clone()).unwrap_or_default();
                     }
+                    if let Err((worse, why)) = self.deliver(&outputs, outcome, was_delivering).await {
+                        message = if worse == outcome { format!("{message}, and {why}") } else { why };
+                        outcome = worse;
+                    }
+                }
+                // Running it again could write to its targets twice.
+                Some(Err(error)) if was_delivering => {
+                    (outcome, message) = (Outcome::Failed, format!("its delivery was cut short: {error}"))
                 }
                 Some(Err(error)) => {
                     (outcome, message) = (Outcome::SiteFault, format!("cannot store its outputs: {error}"))
