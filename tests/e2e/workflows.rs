@@ -44,7 +44,7 @@ JOB high step
 JOB flaky step
 JOB forgiven step
 JOB broken step
-JOB child step
+JOB later step
 FINAL last step
 CATEGORY ALL_NODES single
 MAXJOBS single 1
@@ -55,7 +55,7 @@ SCRIPT POST forgiven step post $RETURN
 PARENT low high CHILD flaky
 PARENT flaky CHILD forgiven
 PARENT forgiven CHILD broken
-PARENT broken CHILD child
+PARENT broken CHILD later
 "#;
 
 #[test]
@@ -72,7 +72,7 @@ case $1 in
   flaky) [ "$2" = 1 ] ;;
   forgiven) exit 7 ;;
   broken) [ -e "$here/mended" ] ;;
-  child) cat low.made pre.made broken.made >gathered ;;
+  later) cat low.made pre.made broken.made >gathered ;;
 esac
 "#,
         coop.cwd.display()
@@ -91,7 +91,7 @@ esac
     coop.stdout(&["wait", &job]);
     let trace = coop.read("trace");
     let again: Vec<_> = trace[first.len()..].lines().filter_map(|line| line.split(' ').next()).collect();
-    assert_eq!(again, ["broken", "child", "last"]);
+    assert_eq!(again, ["broken", "later", "last"]);
     coop.stdout(&["fetch", &job, "out"]);
     assert_eq!(coop.read("out/gathered"), "low\npre\nbroken\n");
 }
