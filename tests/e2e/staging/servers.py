@@ -118,7 +118,7 @@ def certificates():
         names = f"-subj /O=Test/CN={name} -addext subjectAltName=DNS:{name}"
         run(f"{new} {names} -CA ca.pem -CAkey ca.key -keyout {name}.key -out {name}.pem")
     stem = "grid/" + run("openssl x509 -hash -noout -in ca.pem")
-    run(f"mkdir grid && cp ca.pem {stem}.0 && cat ada.pem ada.key >proxy")
+    run(f"umask 077; mkdir grid && cp ca.pem {stem}.0 && cat ada.pem ada.key >proxy")
     policy = "access_id_CA X509 '/O=Test/CN=CA'\npos_rights globus CA:sign\ncond_subjects globus '\"/O=Test/*\"'\n"
     (ROOT / f"{stem}.signing_policy").write_text(policy)
     (ROOT / "gridmap").write_text(f'"/O=Test/CN=ada" {getpass.getuser()}\n')

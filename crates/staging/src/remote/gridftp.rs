@@ -14,7 +14,8 @@ use crate::outputs::Found;
 const FILE: &str = "FILE";
 
 fn verdict((code, words): (i32, String)) -> Result<(), Fault> {
-    let is_final = ["No such file", "Permission denied", "530", "gss"].iter().any(|sign| words.contains(sign));
+    let is_final =
+        ["No such file", "Permission denied", " 530 ", "gss_", "GSS"].iter().any(|sign| words.contains(sign));
     match code {
         0 => Ok(()),
         _ if words.contains("Unable to connect") => Err(Fault::Unreached(words)),
@@ -51,7 +52,7 @@ impl Server<'_> {
         let mut client = self.globus(folder, &["-list", FILE]).await?;
         let text = listing(&mut client.stdout).await?;
         let names = text.lines().filter_map(|line| line.strip_prefix("    ")).map(str::trim_end);
-        let names = names.map(|name| (super::server::decoded(name.trim_end_matches('/')), name.ends_with('/')));
+        let names = names.map(|name| (name.trim_end_matches('/').to_owned(), name.ends_with('/')));
         verdict(client.finish().await?).map(|()| names.collect())
     }
 
