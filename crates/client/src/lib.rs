@@ -3,16 +3,20 @@
 //! It prints nothing and reads no job files. It knows the services only by their contracts.
 
 mod administration;
+mod control;
+mod credentials;
 mod destination;
 mod download;
 mod error;
 mod fetch;
+mod found;
 mod home;
 mod inputs;
 mod jobs;
 mod logs;
 mod pages;
 mod patience;
+mod plan;
 mod progress;
 mod resume;
 mod services;
@@ -22,8 +26,9 @@ mod upload;
 
 pub use error::Error;
 pub use fetch::Fetched;
+pub use found::{Found, InputError, LocalFile};
 pub use home::Home;
-pub use inputs::{InputError, Inputs, LocalFile};
+pub use inputs::Inputs;
 pub use logs::{LogSink, LogStream};
 pub use pages::Items;
 pub use progress::Progress;
