@@ -35,7 +35,8 @@ fn outcome(bytes: &[u8]) -> String {
 fn each_public_file_has_its_known_outcome() {
     let Some(files) = files() else { return };
     let found: Vec<String> = files.iter().map(|(name, bytes)| format!("{name}: {}", outcome(bytes))).collect();
-    let known: Vec<&str> = include_str!("corpus-outcomes.txt").lines().collect();
+    let known = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/corpus-outcomes.txt")).unwrap();
+    let known: Vec<&str> = known.lines().collect();
     let changed: Vec<&str> = found.iter().map(String::as_str).filter(|line| !known.contains(line)).collect();
     assert!(changed.is_empty() && found.len() == known.len(), "these have changed:\n{}", changed.join("\n"));
 }
