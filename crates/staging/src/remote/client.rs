@@ -77,7 +77,7 @@ impl Client {
         }
     }
 
-    /// Its exit status, and its last words.
+    /// Its exit status, and its complaint.
     pub(super) async fn finish(&mut self) -> Result<(i32, String), Fault> {
         self.stdin = None;
         patiently(tokio::io::copy(&mut self.stdout, &mut tokio::io::sink())).await??;
@@ -85,6 +85,6 @@ impl Client {
         let Some(complaint) = self.complaint.take() else { return Ok((code, String::new())) };
         let words = patiently(complaint).await?.unwrap_or_default();
         let words = String::from_utf8_lossy(&words).split_whitespace().collect::<Vec<_>>().join(" ");
-        Ok((code, words[words.ceil_char_boundary(words.len().saturating_sub(300))..].replace(char::is_control, "")))
+        Ok((code, words.replace(char::is_control, "")))
     }
 }

@@ -71,7 +71,8 @@ pub(super) fn verdict((code, words): (i32, String)) -> Result<(), Fault> {
         0 => Ok(()),
         5..=7 | 35 => Err(Fault::Unreached(words)),
         67 => Fault::refused(format!("{words}; give the right password with \"coop credential add\"")),
-        1 | 3 | 9 | 19 | 25 | 60 | 78 => Err(Fault::Refused(words)),
+        60 => Fault::refused(words.split(" More details").next().unwrap_or_default()),
+        1 | 3 | 9 | 19 | 25 | 78 => Err(Fault::Refused(words)),
         2 | 77 => Err(Fault::Site(std::io::Error::other(words))),
         _ => Err(Fault::Broken(words)),
     }

@@ -73,7 +73,7 @@ impl Fault {
     /// The owner chose the server, so its failure is never held against the site.
     fn during(self, what: String) -> Error {
         match self {
-            Self::Refused(why) | Self::Unreached(why) | Self::Broken(why) => Error::Job(format!("{what}: {why}")),
+            Self::Refused(why) | Self::Unreached(why) | Self::Broken(why) => Error::Job(format!("{what}: {why:.400}")),
             Self::Site(error) => Error::Disk(error),
         }
     }
