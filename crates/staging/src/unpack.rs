@@ -60,7 +60,8 @@ impl Destination<'_> {
                 (_, true) => Kind::Other,
                 _ => Kind::File { mode: entry.unix_mode().unwrap_or(0) },
             };
-            self.add(&String::from_utf8_lossy(entry.name_raw()).into_owned(), kind, entry)?;
+            let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
+            self.add(&name, kind, entry)?;
         }
         Ok(())
     }
