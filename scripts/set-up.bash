@@ -98,6 +98,8 @@ set_up_to_test() {
   { has slurmctld && has slurmd && has sbatch && has munged; } || optional+=(slurmctld slurmd slurm-client munge)
   { has vina && [[ -e $DOCKING_DATA/conf.txt ]]; } || optional+=(autodock-vina)
   has mpicc || optional+=(openmpi-bin libopenmpi-dev)
+  has mProjectPP || optional+=(montage)
+  has xmllint || optional+=(libxml2-utils)
   has bwrap || optional+=(bubblewrap)
   has sudo || optional+=(sudo)
   has_venv || optional+=(python3 python3-venv)
@@ -116,6 +118,10 @@ set_up_to_test() {
   fi
   install_packages "${missing[@]}"
   install_snakemake || echo "Snakemake could not be installed, so its test will be skipped." >&2
+  source scripts/set-up-staging.bash
+  source scripts/set-up-apptainer.bash
+  set_up_staging
+  set_up_apptainer
 }
 
 set_up_to_lint() {

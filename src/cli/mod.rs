@@ -81,7 +81,7 @@ pub(crate) enum Command {
     /// Download a job's output files
     ///
     /// For a whole array, outputs with {task} in their path go straight into DIR, and the others under DIR/ID.N/.
-    /// Files of the same name are replaced.
+    /// A workflow's files go where its nodes left them. Files of the same name are replaced.
     Fetch {
         /// A job's number, such as 17, or 17.3 for a member of an array
         id: JobRef,

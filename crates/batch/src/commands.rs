@@ -75,10 +75,12 @@ impl Commands {
     /// `variables` are the site's own, and may set `PATH`. `accounts` are those that jobs run as, if not the BES's own.
     pub fn new(variables: &BTreeMap<String, String>, mut accounts: Vec<String>) -> Self {
         let inherited = INHERITED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-        let environment = inherited.chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect();
+        let own = User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name);
+        // A service manager may set neither.
+        let names = ["USER", "LOGNAME"].map(|name| (name.into(), own.clone().into()));
+        let environment = names.into_iter().chain(inherited).chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect();
         if accounts.is_empty() {
-            accounts
-                .push(User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name));
+            accounts.push(own);
         }
         Self { environment, accounts, pool: Vec::new() }
     }

@@ -33,7 +33,8 @@ struct Levels {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sweep {
     defaults: Vec<String>,
-    top: Levels,
+    /// Shared, because a job is copied for each of its members.
+    top: std::sync::Arc<Levels>,
 }
 
 fn within_limit(count: u64) -> Result<u32, Invalid> {
@@ -118,7 +119,7 @@ impl Sweep {
                 Self::MAX_PLACEHOLDERS
             ));
         }
-        Ok(Self { defaults, top })
+        Ok(Self { defaults, top: top.into() })
     }
 
     pub fn defaults(&self) -> &[String] {
@@ -140,7 +141,7 @@ impl Sweep {
 
     /// For the placeholders of the member at this position.
     pub fn values(&self, mut position: u32) -> Vec<String> {
-        let (mut values, mut levels) = (self.defaults.clone(), &self.top);
+        let (mut values, mut levels) = (self.defaults.clone(), &*self.top);
         loop {
             let which = levels.ends.partition_point(|end| *end <= position);
             let Some(level) = levels.levels.get(which) else { return values };

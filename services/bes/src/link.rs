@@ -68,6 +68,9 @@ async fn queues(site: &Site) -> Result<Vec<Name>, Status> {
     let all = GridqueueClient::new(site.gateway.clone()).list_queues(v1::ListQueuesRequest {}).await?.into_inner();
     let names: Vec<Name> =
         all.queues.iter().map(|queue| queue.name.parse()).collect::<Result<_, _>>().map_err(invalid)?;
+    for table in site.settings.config.queue.keys().filter(|table| !names.contains(table)) {
+        tracing::warn!("[bes.queue.{table}] names no queue of this co-operative, and has no effect");
+    }
     Ok(names.into_iter().filter(|queue| site.settings.config.link(queue).enabled).collect())
 }
 

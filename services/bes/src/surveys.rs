@@ -9,6 +9,9 @@ use gridcoop_service_kit::files::{read_text, write_private};
 use crate::capacity::View;
 use crate::cluster::Cluster;
 
+/// By partition.
+type Surveys = Vec<(Option<String>, Survey)>;
+
 fn file(cluster: &Cluster, state_dir: &Path) -> PathBuf {
     state_dir.join(format!("survey-{}.json", cluster.config.name))
 }
@@ -31,7 +34,7 @@ pub(crate) async fn first(cluster: &Cluster, state_dir: &Path) -> Result<View> {
         Err(error) => error,
     };
     let last = read_text(&file).ok().and_then(|text| serde_json::from_str(&text).ok());
-    let last: Option<(_, Vec<(Option<String>, Survey)>)> = last.filter(|(was, _)| backend == *was);
+    let last: Option<(_, Surveys)> = last.filter(|(was, _)| backend == *was);
     let view = View { surveys: last.unwrap_or((backend, Vec::new())).1.into_iter().collect(), ..View::default() };
     let is_known = cluster.config.all_terms().iter().all(|terms| view.surveys.contains_key(&terms.partition));
     if is_known { Ok(unanswered(&view, &error)) } else { Err(anyhow!(error)) }

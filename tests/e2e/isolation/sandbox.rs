@@ -37,7 +37,9 @@ fn a_sandboxed_job_reads_no_key_and_no_other_users_file() {
 fn a_sandboxed_job_cannot_submit_its_way_out() {
     let Some(()) = bubblewrap() else { return };
     let Some(hill) = Slurm::up("hill", 4) else { return };
-    let coop = Coop::up(&sandboxed(&hill.bes("north")));
+    // Not even where the site shows the cluster's own folder, and gives it the network.
+    let shown = format!("read_only = ['{}']\nnetwork = true", hill.conf().parent().unwrap().display());
+    let coop = Coop::up(&(sandboxed(&hill.bes("north")) + &shown));
     assert_has(&coop.stdout(&["bes", "doctor"]), "bubblewrap works");
     // It brings the cluster's own configuration along, and gives up quickly.
     coop.write("slurm.conf", std::fs::read_to_string(hill.conf()).unwrap() + "MessageTimeout=1\n");

@@ -25,6 +25,11 @@ impl BesConfig {
 
     fn check(&self) -> Result<()> {
         self.check_caps()?;
+        let single = [&self.state_dir, &self.work_dir, &self.cache_dir, &self.program].into_iter().flatten();
+        let is_for_a_shell = |part: &std::ffi::OsStr| part == "~" || part.as_encoded_bytes().starts_with(b"$");
+        if let Some(path) = single.chain(&self.read_only).chain(&self.hidden).find(|path| path.iter().any(is_for_a_shell)) {
+            bail!("no shell reads this file, so ~ and $ mean nothing in {}; write the path in full", path.display());
+        }
         if self.backend == Backend::Delegate {
             return self.check_delegates();
         }
@@ -171,6 +176,7 @@ mod tests {
         for (rest, cause) in [
             ("backend = 'local'\n[queue.low]\nqos = 'x'".into(), "local backend has no"),
             ("backend = 'slurm'\nisolation = 'none'\ninstitutions = ['south']".into(), "one by one"),
+            ("backend = 'local'\nwork_dir = '$SCRATCH/coop'".into(), "in full"),
             ("backend = 'slurm'\nisolation = 'account'".into(), "a pool or a map"),
             (
                 "backend = 'slurm'\nisolation = 'account'\naccounts = { pool = ['a'], map = { ada = 'a' } }".into(),
