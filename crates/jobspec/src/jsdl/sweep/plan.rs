@@ -11,6 +11,9 @@ use crate::Refusal;
 use crate::jsdl::Description;
 use crate::xml::{Document, Element, Spot};
 
+/// Each with the text that replaces it.
+type Tokens = Vec<(String, String)>;
+
 pub(super) struct Plan<'a> {
     pub(super) document: &'a Document<'a>,
     pub(super) description: Description<'a>,
@@ -93,7 +96,7 @@ impl<'a> Plan<'a> {
     pub(super) fn job_with(&self, values: &[String]) -> Result<Draft, Refusal> {
         self.budget.spend_on_job()?;
         let mut edits = Vec::new();
-        let mut fills: BTreeMap<&JobPath, (Element, Vec<(String, String)>)> = BTreeMap::new();
+        let mut fills: BTreeMap<&JobPath, (Element, Tokens)> = BTreeMap::new();
         for ((parameter, element), value) in self.parameters.iter().zip(values) {
             match parameter {
                 Parameter::Text { spot, text, bytes, .. } => edits.push((spot, text, bytes, value)),
