@@ -144,7 +144,7 @@ fn wait(mut ranks: Vec<Child>) -> u8 {
             child.stderr.take().into_iter().for_each(|from| _ = scope.spawn(move || label(rank, from, io::stderr())));
         }
     });
-    let code = |child: &mut Child| child.wait().ok().and_then(|end| end.code().or(Some(128 + end.signal()?)));
+    let code = |child: &mut Child| child.wait().ok().and_then(|end| end.code().or(end.signal().map(|it| 128 + it)));
     ranks.iter_mut().map(|child| code(child).unwrap_or(1) as u8).max().unwrap_or(0)
 }
 
