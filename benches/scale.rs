@@ -38,8 +38,10 @@ fn accept_a_million(coop: &Coop) {
         assert!(coop.command(&["submit", "--hold"]).args(job).output().unwrap().status.success());
         start.elapsed().as_secs_f64() * 1000.0
     };
-    let (mut one, mut many): (Vec<_>, Vec<_>) = (0..SAMPLES).map(|_| (time(&["--", "true"]), time(&["sweep.jsdl"]))).unzip();
-    let [one, many] = [&mut one, &mut many].map(|samples| *samples.select_nth_unstable_by(SAMPLES / 2, f64::total_cmp).1);
+    let (mut one, mut many): (Vec<_>, Vec<_>) =
+        (0..SAMPLES).map(|_| (time(&["--", "true"]), time(&["sweep.jsdl"]))).unzip();
+    let [one, many] =
+        [&mut one, &mut many].map(|samples| *samples.select_nth_unstable_by(SAMPLES / 2, f64::total_cmp).1);
     println!("A million members are accepted in {many:.1} ms, and one job in {one:.1} ms: {:.2}×", many / one);
 }
 
@@ -61,16 +63,21 @@ fn stage_ten_gigabytes(coop: &Coop) {
     let start = Instant::now();
     wait(coop, &["run", "--input", "large", "--", "sh", "-c", &format!("[ $(stat -c %s large) = {} ]", 10 * GB)]);
     let client = Bytes(getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as u64 * 1024);
-    let services = coop.pids().into_iter().map(|(name, pid)| (size_in(&proc_file(pid, "status"), "VmHWM").unwrap(), name));
+    let services =
+        coop.pids().into_iter().map(|(name, pid)| (size_in(&proc_file(pid, "status"), "VmHWM").unwrap(), name));
     let (peak, name) = services.chain([(client, "the client".into())]).max().unwrap();
-    println!("10 GB are staged in {:.0} s; the largest process, {name}, peaks at {peak}", start.elapsed().as_secs_f64());
+    println!(
+        "10 GB are staged in {:.0} s; the largest process, {name}, peaks at {peak}",
+        start.elapsed().as_secs_f64()
+    );
 }
 
 fn share_a_gigabyte(coop: &Coop) {
     input(coop, "shared", GB);
     let (range, store) = (format!("1-{SHARERS}"), coop.pid("store"));
     let job = coop.submit(&["--hold", "--array", &range, "--input", "shared", "--", "test", "-s", "shared"]);
-    let read = || proc_file(store, "io").lines().find_map(|line| line.strip_prefix("rchar: ")?.parse::<f64>().ok()).unwrap();
+    let read =
+        || proc_file(store, "io").lines().find_map(|line| line.strip_prefix("rchar: ")?.parse::<f64>().ok()).unwrap();
     let (before, start) = (read(), Instant::now());
     coop.stdout(&["release", &job]);
     wait(coop, &["wait", &job]);

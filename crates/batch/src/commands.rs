@@ -78,7 +78,11 @@ impl Commands {
         let own = User::from_uid(getuid()).ok().flatten().map_or_else(|| getuid().to_string(), |user| user.name);
         // A service manager may set neither.
         let names = ["USER", "LOGNAME"].map(|name| (name.into(), own.clone().into()));
-        let environment = names.into_iter().chain(inherited).chain(variables.iter().map(|(key, value)| (key.into(), value.into()))).collect();
+        let environment = names
+            .into_iter()
+            .chain(inherited)
+            .chain(variables.iter().map(|(key, value)| (key.into(), value.into())))
+            .collect();
         if accounts.is_empty() {
             accounts.push(own);
         }

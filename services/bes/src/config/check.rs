@@ -27,7 +27,9 @@ impl BesConfig {
         self.check_caps()?;
         let single = [&self.state_dir, &self.work_dir, &self.cache_dir, &self.program].into_iter().flatten();
         let is_for_a_shell = |part: &std::ffi::OsStr| part == "~" || part.as_encoded_bytes().starts_with(b"$");
-        if let Some(path) = single.chain(&self.read_only).chain(&self.hidden).find(|path| path.iter().any(is_for_a_shell)) {
+        if let Some(path) =
+            single.chain(&self.read_only).chain(&self.hidden).find(|path| path.iter().any(is_for_a_shell))
+        {
             bail!("no shell reads this file, so ~ and $ mean nothing in {}; write the path in full", path.display());
         }
         if self.backend == Backend::Delegate {

@@ -21,7 +21,8 @@ const BATCH: [&str; 6] = ["/etc/munge", "/etc/slurm", "/etc/pbs.conf", "/run/mun
 pub(super) fn plan(settings: &Settings, config: &BesConfig) -> Sandbox {
     let own = settings.site_folders.iter().chain([&settings.file]).cloned();
     let home = std::env::home_dir().filter(|home| home != Path::new("/"));
-    let hidden = own.chain(home).chain(config.hidden.clone()).chain(BATCH.map(PathBuf::from)).chain(batch_doors(config));
+    let hidden =
+        own.chain(home).chain(config.hidden.clone()).chain(BATCH.map(PathBuf::from)).chain(batch_doors(config));
     Sandbox {
         read_only: SYSTEM.iter().map(PathBuf::from).chain(config.read_only.clone()).collect(),
         hidden: hidden.chain(privileged("/etc".as_ref())).collect(),
@@ -35,8 +36,12 @@ pub(super) fn plan(settings: &Settings, config: &BesConfig) -> Sandbox {
 fn batch_doors(config: &BesConfig) -> Vec<PathBuf> {
     let slurm = config.env.get("SLURM_CONF").map_or("/etc/slurm/slurm.conf", String::as_str);
     let conf = std::fs::read_to_string(slurm).unwrap_or_default();
-    let auth = conf.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim().eq_ignore_ascii_case("AuthInfo"));
-    let sockets = auth.flat_map(|(_, options)| options.split([',', ' ', '#'])).map(|option| option.trim_start_matches("socket="));
+    let auth = conf
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .filter(|(key, _)| key.trim().eq_ignore_ascii_case("AuthInfo"));
+    let sockets =
+        auth.flat_map(|(_, options)| options.split([',', ' ', '#'])).map(|option| option.trim_start_matches("socket="));
     let named = ["PBS_CONF_FILE", "SGE_ROOT"].into_iter().filter_map(|name| config.env.get(name).map(String::as_str));
     sockets.chain(named).chain([slurm]).filter(|path| path.starts_with('/')).map(PathBuf::from).collect()
 }

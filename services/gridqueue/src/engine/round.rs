@@ -206,7 +206,9 @@ impl Term {
         })?;
         draft.head.last_job = id;
         draft.keyed.extend(keyed.map(|key| (key, (id, fingerprint))));
-        let name = spec.title().chars().take(gridcoop_model::limits::NAME_BYTES).collect();
+        // A swept name holds placeholders, so the first member's stands for all.
+        let first = spec.sweep.as_ref().and(spec.array.as_ref()).and_then(|array| spec.member(array.index_at(0)?).ok());
+        let name = first.as_ref().unwrap_or(&spec).title().chars().take(gridcoop_model::limits::NAME_BYTES).collect();
         let needs = encode_spec(&needs_of(&spec));
         draft.jobs.push(NewJob { id, name, groups: user.groups.clone(), key, fingerprint, spec: encoded, needs });
         self.assigner.remember(id, Details { spec: spec.into(), groups: user.groups });
