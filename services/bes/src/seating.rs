@@ -24,6 +24,7 @@ pub(crate) struct Guest {
     pub owner: Owner,
     pub queue: Name,
     pub resources: Resources,
+    pub needs: admission::Needs,
 }
 
 /// By queue.
@@ -127,7 +128,8 @@ impl Seating {
     fn suited<'a>(&'a self, guest: &'a Guest) -> impl Iterator<Item = Result<(&'a Table, BesOffer), String>> {
         self.tables.iter().map(|table| {
             let offer = capacity::offer(&table.config, &table.view, &guest.queue);
-            admission::misfit(&offer, &guest.owner, &guest.resources).map_or(Ok((table, offer)), Err)
+            let unmet = || guest.needs.unmet(&table.config, &guest.owner).map(String::from);
+            admission::misfit(&offer, &guest.owner, &guest.resources).or_else(unmet).map_or(Ok((table, offer)), Err)
         })
     }
 

@@ -54,7 +54,12 @@ impl std::ops::Deref for Seated<'_> {
 }
 
 fn guest(assignment: &Assignment, spec: &JobSpec) -> Guest {
-    Guest { owner: assignment.owner.clone(), queue: assignment.queue.clone(), resources: spec.resources.clone() }
+    Guest {
+        owner: assignment.owner.clone(),
+        queue: assignment.queue.clone(),
+        resources: spec.resources.clone(),
+        needs: admission::Needs::of(spec),
+    }
 }
 
 /// Takes an assignment or hands it back. It fails only if the link should be opened again, which repeats the message.
