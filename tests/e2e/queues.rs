@@ -52,7 +52,7 @@ fn a_job_after_others_in_another_queue_gets_their_files_and_follows_their_fate()
     assert_has(&coop.stdout(&["why", &sum]), "which failed");
     coop.write("mended", "");
     assert_eq!(coop.json(&["restart", "--failed", &parts])[0]["restarted"], 1);
-    coop.stdout(&["restart", &sum]);
+    coop.stdout(&["restart", "--failed", &sum]);
     coop.kill("gridqueue-high");
     assert_eq!(coop.stdout(&["logs", "-f", &sum]), "1\n2\n");
 

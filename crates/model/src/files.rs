@@ -99,3 +99,11 @@ pub fn remote_scheme(uri: &str) -> Option<String> {
         && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
     (is_scheme && scheme != "file").then_some(scheme)
 }
+
+/// A remote URI as a URL parser must get it: only on the web do `?` and `#` end a file's name.
+///
+/// Whoever chooses a credential and whoever uses it must both read it so, or they could mean different hosts.
+pub fn as_url(uri: &str) -> String {
+    let is_web = remote_scheme(uri).is_some_and(|scheme| matches!(scheme.as_str(), "http" | "https"));
+    if is_web { uri.into() } else { uri.replace('?', "%3F").replace('#', "%23") }
+}

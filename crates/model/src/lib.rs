@@ -23,7 +23,7 @@ mod workflow;
 pub use array::{Array, Span};
 pub use bes::{BesOffer, BesSnapshot, NodeKind, People};
 pub use evidence::{Assignment, Ruling, UsageRecord, Verdict};
-pub use files::{Changes, Creation, Input, Output, Preparation, StoredFile, remote_scheme};
+pub use files::{Changes, Creation, Input, Output, Preparation, StoredFile, as_url, remote_scheme};
 pub use ids::{AttemptId, Digest, JobId, JobRef, MemberId, Name};
 pub use job::{Dialect, JobSpec, Owner, Recovery, Script, limits};
 pub use member::{Late, placeholder};

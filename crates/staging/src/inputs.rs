@@ -35,10 +35,11 @@ impl Stager {
             }
         }
         let mut backoff = Backoff::default();
-        while !wanted.is_empty() {
-            if let Err(error) = self.fetch(assign, &mut wanted).await {
-                pause_or_give_up(error, &mut backoff).await?;
-            }
+        // The store is asked even if all are cached, since only it knows whether they are this user's.
+        while !pins.is_empty()
+            && let Err(error) = self.fetch(assign, &mut wanted).await
+        {
+            pause_or_give_up(error, &mut backoff).await?;
         }
 
         let source = |input: &Input| match input {

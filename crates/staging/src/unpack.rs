@@ -13,6 +13,9 @@ use crate::walk::MAX_ENTRIES;
 /// The tar reader keeps an entry's long name and attributes in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
+/// The zip reader keeps its whole list of entries in memory.
+const MAX_DIRECTORY_BYTES: u64 = 32 << 20;
+
 enum Kind {
     Folder,
     File { mode: u32 },
@@ -50,9 +53,17 @@ impl<R: Read> Read for Rationed<'_, R> {
     }
 }
 
+impl<R: Seek> Seek for Rationed<'_, R> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
 impl Destination<'_> {
     fn unzip(&mut self, file: File) -> io::Result<()> {
-        let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+        let ration = std::cell::Cell::new(MAX_DIRECTORY_BYTES);
+        let mut archive = zip::ZipArchive::new(Rationed(BufReader::new(file), &ration))?;
+        ration.set(u64::MAX);
         for index in 0..archive.len() {
             let entry = archive.by_index(index)?;
             let kind = match (entry.is_dir(), entry.is_symlink()) {

@@ -51,7 +51,7 @@ fn fit(credential: &Credential, uri: &Url) -> Option<(usize, bool)> {
 
 /// The one that fits best, where the job's own come first. Host keys may come from any that fits.
 pub(crate) fn choose(attached: &[Credential], saved: &[Credential], uri: &str) -> Option<Credential> {
-    let uri = Url::parse(uri).ok()?;
+    let uri = Url::parse(&gridcoop_model::as_url(uri)).ok()?;
     let all = saved.iter().map(|one| (false, one)).chain(attached.iter().map(|one| (true, one)));
     let mut fitting: Vec<_> = all.filter_map(|(is_own, one)| Some(((is_own, fit(one, &uri)?), one))).collect();
     fitting.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
@@ -75,6 +75,7 @@ mod tests {
         let others = "http://a.example/in/x https://a.example.org/in/x https://a.example:8443/in/x \
             https://a.example/inner https://a.example/in/../x https://bob@a.example/in/x https://a.example@b.example/in";
         assert_eq!(others.split(' ').find(|uri| serves(uri)), None);
+        assert_eq!(choose(&[], &[credential("ftp://a.example", "", "")], "ftp://a.example?@b.example/x"), None);
     }
 
     #[test]

@@ -122,8 +122,9 @@ impl Store for Service {
             let digest = wire::digest(digest)?;
             blobs.push(Blob { digest, size: *sizes.get(&digest).ok_or_else(|| no_such_file(digest))? });
         }
-        // A job may name any hash, so its user must hold what it names.
-        if let Some(blob) = self.database.missing(&assignment.owner.user, &blobs).await.map_err(status)?.first() {
+        // A job may name any hash, so its user must hold all that it names, also what the BES has cached.
+        let named: Vec<_> = sizes.iter().map(|(digest, size)| Blob { digest: *digest, size: *size }).collect();
+        if let Some(blob) = self.database.missing(&assignment.owner.user, &named).await.map_err(status)?.first() {
             return Err(no_such_file(blob.digest));
         }
         let contents = self.contents.clone();

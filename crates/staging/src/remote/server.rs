@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use gridcoop_model::Creation;
+use gridcoop_model::{Creation, as_url};
 use gridcoop_proto::v1;
 use gridcoop_service_kit::retry::Backoff;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -51,15 +51,16 @@ pub(super) struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub(super) fn new(remote: &'a Remote, uri: &str, credential: Option<&v1::Credential>) -> Result<Self, Fault> {
-        let is_web = uri.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http"));
-        let text = if is_web { uri.into() } else { uri.replace('?', "%3F").replace('#', "%23") };
-        let url = Url::parse(&text).map_err(|error| Fault::Refused(format!("it is no address: {error}")))?;
+        let url = Url::parse(&as_url(uri)).map_err(|error| Fault::Refused(format!("it is no address: {error}")))?;
         let mut credential = credential.cloned().unwrap_or_default();
         if !url.username().is_empty() {
             credential.user = decoded(url.username());
         }
-        if [&credential.user, &decoded(url.path())].iter().any(|text| text.contains(char::is_control)) {
-            return Fault::refused("it has a control character");
+        if [&credential.user, &credential.password, &decoded(url.path())]
+            .iter()
+            .any(|text| text.contains(char::is_control))
+        {
+            return Fault::refused("it, or its password, has a control character");
         }
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
         Ok(Self { remote, url, credential, sftp: None, failures: 0, backoff })

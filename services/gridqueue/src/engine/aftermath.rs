@@ -1,6 +1,6 @@
 //! The steps of a round that read rows which have ended. They come first, while the database still equals the state.
 
-use gridcoop_model::{JobId, JobRef, Timestamp};
+use gridcoop_model::{JobId, JobRef, MemberId, Timestamp};
 use sqlx::PgConnection;
 use tonic::Status;
 
@@ -36,12 +36,19 @@ impl Term {
         id: JobRef,
         only_failed: bool,
         now: Timestamp,
-    ) -> sqlx::Result<u32> {
-        let Some(job) = ended::job(db, id.job).await? else { return Ok(0) };
+    ) -> sqlx::Result<Result<u32, Status>> {
+        let Some(job) = ended::job(db, id.job).await? else { return Ok(Ok(0)) };
+        if job.last.and_then(|index| self.state.member(MemberId { job: job.id, index })).is_some_and(|last| !last.held)
+        {
+            return Ok(Err(Status::failed_precondition(format!(
+                "the final node of job {} is under way; wait for it",
+                job.id
+            ))));
+        }
         let (members, rows) = ended::restartable(db, &job, id.member).await?;
         let (restarted, count) = self.state.restart(job, id, members, rows, only_failed, now);
         ended::withdraw_results(db, id.job, &restarted).await?;
-        Ok(count)
+        Ok(Ok(count))
     }
 
     pub(super) async fn clean(&mut self, db: &mut PgConnection, id: JobId) -> sqlx::Result<Result<(), Status>> {

@@ -140,7 +140,7 @@ impl Term {
             match event {
                 Event::Restart(id, only_failed, reply) if touched.insert(id.job) => {
                     let count = self.restart(db, id, only_failed, draft.now).await?;
-                    draft.reply(reply, Ok(count));
+                    draft.reply(reply, count);
                 }
                 Event::Clean(id, reply) if touched.insert(id) => {
                     draft.has_cleaned = true;

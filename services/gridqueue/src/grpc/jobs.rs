@@ -162,7 +162,14 @@ impl Gridqueue for Jobs {
     async fn hold(&self, request: Request<v1::HoldRequest>) -> Answer<v1::HoldResponse> {
         let (user, request) = from_user(request)?;
         let id = job_ref(request.id)?;
-        ready(find(&self.db, &user, id).await?, id)?;
+        let found = find(&self.db, &user, id).await?;
+        if id.member.is_some() && id.member == found.job.last {
+            return Err(Status::failed_precondition(format!(
+                "the final node runs after all others; name job {}",
+                id.job
+            )));
+        }
+        ready(found, id)?;
         Ok(v1::HoldResponse { was_unfinished: self.engine.ask(|reply| Event::Hold(id, request.held, reply)).await? }
             .into())
     }

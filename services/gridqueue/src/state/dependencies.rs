@@ -3,6 +3,7 @@
 use gridcoop_model::{JobId, JobRef, JobState, Timestamp};
 
 use super::State;
+use super::members::Finish;
 use super::rows::Job;
 
 /// How a job or member that another is after has ended, if it has.
@@ -63,8 +64,12 @@ impl State {
         if let Some((parent, end)) = broken {
             let fate = if end == JobState::Failed { "failed" } else { "was cancelled" };
             job.tally.message = format!("it is after job {parent}, which {fate}");
+            job.finish_undispatched(JobState::Cancelled, now);
+            let message = job.tally.message.clone();
             self.save_job(job);
-            self.cancel(id.into(), now);
+            for member in self.members_of(id).into_iter().filter(|member| member.attempt.is_none()) {
+                self.finish(member, Finish::without_result(JobState::Cancelled, message.clone()), now);
+            }
         } else if parents.iter().all(|parent| parent.end.is_some()) {
             job.tally.blocked = false;
             self.save_job(job);

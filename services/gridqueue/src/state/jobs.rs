@@ -101,7 +101,12 @@ impl State {
                 None => return false,
             },
         };
-        members.into_iter().for_each(|member| self.settle(Member { held, ..member }, now));
+        for member in members {
+            // Only a member singled out just now has no row; any other without one has ended in this loop.
+            if id.member.is_some() || self.members.contains_key(&member.id) {
+                self.settle(Member { held, ..member }, now);
+            }
+        }
         true
     }
 
@@ -121,7 +126,10 @@ impl State {
             state == JobState::Failed || (state == JobState::Cancelled && !(only_failed && by_user))
         };
         let (last, others): (Vec<_>, Vec<_>) = ended.into_iter().partition(|member| Some(member.id.index) == job.last);
-        let wanted = |member: &Member| is_wanted(member.state, member.cancel_requested_at.is_some());
+        // A workflow stops nodes itself when it is aborted, and cannot go on without them.
+        let by_user =
+            |member: &Member| if job.is_workflow { job.tally.cancel_requested_at } else { member.cancel_requested_at };
+        let wanted = |member: &Member| is_wanted(member.state, by_user(member).is_some());
         let mut members: Vec<Member> = others.into_iter().filter(wanted).collect();
         // A workflow's nodes that never became ready may be waiting for the one that is restarted.
         let is_whole = id.member.is_none() || (job.is_workflow && !members.is_empty());

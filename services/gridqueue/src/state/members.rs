@@ -16,7 +16,7 @@ pub(super) struct Finish {
 }
 
 impl Finish {
-    fn without_result(state: JobState, message: String) -> Self {
+    pub(super) fn without_result(state: JobState, message: String) -> Self {
         Self { state, attempt: None, exit_code: None, message }
     }
 }
@@ -145,7 +145,9 @@ impl State {
         self.save_job(job);
         for member in self.members_of(id.job) {
             // The BES that a member was to be retried at may be the one that refused.
-            if member.id == id || member.state == JobState::Waiting || !member.avoid.is_empty() {
+            let is_affected = member.id == id || member.state == JobState::Waiting || !member.avoid.is_empty();
+            // An earlier turn of this loop may have ended it.
+            if is_affected && self.members.contains_key(&member.id) {
                 self.settle(Member { avoid: BTreeSet::new(), ..member }, now);
             }
         }

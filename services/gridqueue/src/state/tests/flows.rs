@@ -138,3 +138,13 @@ fn of_two_attempts_that_race_only_one_may_deliver() {
     assert!(!bench.report(&first, Outcome::Succeeded).unwrap().accepted);
     assert!(bench.report(&second, Outcome::Succeeded).unwrap().accepted);
 }
+
+#[test]
+fn members_that_end_each_other_while_the_last_bes_refuses_them_are_counted_once() {
+    let mut bench = Bench::with(&[("hill", 2)]);
+    let job = bench.submit(JobSpec { max_failures: Some(1), ..array("1-2") });
+    let [first, second] = bench.place().try_into().unwrap();
+    bench.report(&second, Outcome::Withdrawn);
+    bench.report(&first, Outcome::Refused);
+    assert_eq!(bench.tally(job), (0, 1, 1, true));
+}
