@@ -49,7 +49,8 @@ fn print_jsdl(mut job: Job, alternatives: usize) -> Result<()> {
     }
     job.warnings.extend((alternatives > 0).then(|| "only the first of the file's alternatives is written".into()));
     let (text, unsaid) = write_jsdl(&job.spec, &sources).map_err(|cause| job.refuse(cause))?;
-    warn(&[job.warnings, unsaid].concat());
+    job.warnings.extend(unsaid.iter().map(|part| format!("JSDL cannot say {part}, so that is left out")));
+    warn(&job.warnings);
     say(text.trim_end())
 }
 

@@ -89,6 +89,7 @@ impl Job {
         job.check_options(options)?;
         job.set_the_whole(options);
         programs(&mut job.spec).iter_mut().for_each(|spec| set_program(spec, options));
+        job.separate_streams(options);
         job.set_files(options)?;
         job.spec.validate().map_err(|cause| job.refuse(cause))?;
         Ok(job)
@@ -109,7 +110,7 @@ impl Job {
         ];
         match for_one.iter().find(|(_, given)| *given && self.spec.workflow.is_some()) {
             Some((what, _)) => {
-                Err(self.refuse(format_args!("a workflow takes no {what}; say that in its nodes' files")))
+                Err(self.refuse(format_args!("a workflow takes no {what}; each node names its own words and files")))
             }
             None => Ok(()),
         }
@@ -136,6 +137,23 @@ impl Job {
             ("features", "--feature", !options.feature.is_empty()),
         ];
         self.askers.extend(given.into_iter().filter(|given| given.2).map(|(name, option, _)| (name, option.into())));
+    }
+
+    /// A script's directives were read for a plain job, so in an array made by an option its members would share files.
+    fn separate_streams(&mut self, options: &JobOptions) {
+        if self.script.is_none() || self.spec.array.is_none() {
+            return;
+        }
+        for path in
+            [&mut self.spec.stdout, &mut self.spec.stderr].into_iter().flatten().filter(|path| !path.names_task())
+        {
+            // What Slurm, and PBS or Grid Engine, put for the index of a job that is no array.
+            let mut name = path.as_str().replace("4294967294", "{task}").replace("undefined", "{task}");
+            if name == path.as_str() && options.array.is_some() {
+                name = name.replace("{job}", "{job}_{task}");
+            }
+            *path = name.parse().unwrap_or_else(|_| path.clone());
+        }
     }
 
     /// Whether the current folder goes along, and comes back.

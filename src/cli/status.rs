@@ -100,7 +100,9 @@ async fn list_nodes(client: &Client, job: &JobStatus) -> Result<()> {
     match (nodes.len(), (job.counts.total() as usize).saturating_sub(nodes.len())) {
         (0, _) => Ok(()),
         (_, 0) => say(format_args!("\n{}", table.render())),
-        (_, more) => say(format_args!("\n{}\n… and {more} more", table.render())),
+        (_, more) => {
+            say(format_args!("\n{}\n… and {more} more, which are not listed or never became ready", table.render()))
+        }
     }
 }
 

@@ -28,9 +28,21 @@ pub(super) async fn prepare(options: JobOptions, connect: fn() -> Result<Client>
     let (mut found, mut inputs) = find_inputs(&jobs)?;
     jobs[0].warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
     let client = connect()?;
+    let mut in_place = Vec::new();
+    for parent in &jobs[0].spec.after {
+        // One that is not there is for the submission to refuse.
+        in_place.extend(client.job(*parent).await.ok().and_then(|(_, spec)| spec.in_place).map(|_| *parent));
+    }
     if jobs[0].is_bare_script() {
-        complain(jobs[0].place_bare_script(&client.beses().await?)?);
+        // The outputs of a job that ran elsewhere reach only a job that is staged.
+        let beses = if in_place.len() == jobs[0].spec.after.len() { client.beses().await? } else { Vec::new() };
+        complain(jobs[0].place_bare_script(&beses)?);
         (found, inputs) = find_inputs(&jobs)?;
+    }
+    if let Some(parent) = in_place.first().filter(|_| jobs[0].spec.in_place.is_none()) {
+        tell(format_args!(
+            "warning: job {parent} runs in place, so it hands down no files; add --in-place to see them"
+        ));
     }
     let files = found.hash(&Transfer::new("Reading inputs")).await?;
     for (job, inputs) in jobs.iter_mut().zip(inputs) {

@@ -41,7 +41,10 @@ fn a_job_after_others_in_another_queue_gets_their_files_and_follows_their_fate()
         "-c",
         &script,
     ]);
-    let sum = coop.submit(&["--queue", "high", "--after", &parts, "--", "cat", "part1", "part2"]);
+    coop.write("part1", "stale");
+    let sum = coop.submit(&[
+        "--queue", "high", "--after", &parts, "--input", "part1", "--input", "*2", "--", "cat", "part1", "part2",
+    ]);
     assert_eq!(coop.status(&parts)["counts"]["held"], 2);
     assert_has(&coop.stdout(&["why", &sum]), "have succeeded");
     assert_has(&coop.run(&["clean", &parts]).fails(1), "still needs its files");

@@ -98,3 +98,14 @@ fn generated_directives_are_read_or_refused_as_slurm_does() {
     assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n\n"));
     assert!((120..200).contains(&accepted), "{accepted} scripts were accepted");
 }
+
+#[test]
+fn a_script_gets_its_parents_fresh_output_and_each_member_a_file_of_its_own() {
+    let coop = crate::harness::Coop::up(&crate::harness::local_bes("hill", "north", 2));
+    coop.write("mesh", "old\n");
+    coop.write("solve.sh", "#!/bin/sh\n#SBATCH -o out_%a\ncat mesh\n");
+    let parent = coop.submit(&["--output", "mesh", "--", "sh", "-c", "echo new >mesh"]);
+    crate::harness::assert_has(&coop.run(&["run", "--after", &parent, "solve.sh"]).fails(2), "--input");
+    coop.stdout(&["run", "--after", &parent, "--array", "1-2", "--input", "mesh", "solve.sh"]);
+    assert_eq!([coop.read("out_1"), coop.read("out_2")], ["new\n"; 2]);
+}

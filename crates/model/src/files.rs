@@ -27,7 +27,7 @@ pub enum Input {
     },
     /// What earlier jobs have left at `from`: in a workflow its other nodes, and otherwise those that the job is `after`.
     ///
-    /// `None` is the whole folder. The gridqueue turns it into stored files, and no BES sees it. In a workflow they replace
+    /// `None` is the whole folder. The gridqueue turns it into stored files, and no BES sees it. They replace
     /// those that were sent. A member fails if `from` is set and nothing at all then fills `path`.
     Inherited {
         path: Option<JobPath>,

@@ -136,8 +136,13 @@ async fn a_bes_reads_and_writes_only_the_files_of_its_own_attempts() {
         };
         encode_spec(&JobSpec { inputs: inputs.iter().map(input).collect(), ..Default::default() })
     };
-    let assigned = spec(&["input", "", "another's"]);
+    let assigned = spec(&["input", ""]);
     let jwt = plane.signed(&Assignment { spec: hash(&assigned), ..assignment("owner", "lake") });
+    // Even a BES that has the file, and asks for nothing, learns that it is not this user's.
+    let borrowed = spec(&["another's"]);
+    let assignment = plane.signed(&Assignment { spec: hash(&borrowed), ..assignment("owner", "lake") });
+    let request = v1::ReadInputsRequest { assignment, spec: borrowed, digests: Vec::new() };
+    refused(StoreClient::new(lake.clone()).read_inputs(request).await.map(drop), Code::NotFound);
     let read = async |caller: &Connection, spec: &[u8], wanted: &[&str]| {
         let digests = wanted.iter().map(|text| blob(text.as_bytes()).digest).collect();
         let request = v1::ReadInputsRequest { assignment: jwt.clone(), spec: spec.to_vec().into(), digests };
@@ -148,7 +153,6 @@ async fn a_bes_reads_and_writes_only_the_files_of_its_own_attempts() {
     let expected = [Blob(blob(b"")), Blob(blob(b"input")), Data("input".into())];
     assert_eq!(read(&lake, &assigned, &["", "input"]).await.unwrap(), expected);
     refused(read(&lake, &assigned, &["diary"]).await, Code::NotFound);
-    refused(read(&lake, &assigned, &["another's"]).await, Code::NotFound);
     refused(read(&lake, &spec(&["diary"]), &["diary"]).await, Code::PermissionDenied);
     refused(read(&pond, &assigned, &["input"]).await, Code::PermissionDenied);
     refused(gives(&lake, b"input", 0).await, Code::PermissionDenied);

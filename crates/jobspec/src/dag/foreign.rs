@@ -25,6 +25,10 @@ impl Foreign {
             let message = "a node cannot be a workflow, run in place or wait for other jobs; use SPLICE and PARENT";
             return Err(Refusal { file, ..Refusal::of_file(message) });
         }
+        if draft.spec.changes == Changes::All {
+            let message = "a node cannot take --folder; name its files with #COOP --input";
+            return Err(Refusal { file, ..Refusal::of_file(message) });
+        }
         draft.warnings.iter().for_each(|note| reader.warn(Note { file: file.clone(), ..note.clone() }));
         if !draft.alternatives.is_empty() {
             reader.warn(Note { file, ..Note::at(1, "a node runs only the first of its alternatives") });

@@ -102,7 +102,7 @@ impl Assigner {
         })?;
         if member.inputs.iter().any(|input| matches!(input, Input::Inherited { .. })) {
             let (none, parents) = (Files::default(), inherited.as_ref().map(|(_, files)| files));
-            flow.map(|(_, files, _)| files).or(parents).unwrap_or(&none).hand_down(&mut member, flow.is_some())?;
+            flow.map(|(_, files, _)| files).or(parents).unwrap_or(&none).hand_down(&mut member)?;
         }
         member.validate()?;
         Ok(encode_spec(&member))
