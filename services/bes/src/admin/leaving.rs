@@ -21,7 +21,7 @@ use crate::{Settings, membership, site};
 const COURTESY: Duration = Duration::from_secs(5);
 
 /// All that a BES keeps in its state folder. The folder may hold others' files too.
-const STATE: [&str; 6] = ["journal.jsonl", "controls.json", "admin.sock", "local", "audit", "lock"];
+const STATE: [&str; 7] = ["transfers", "journal.jsonl", "controls.json", "admin.sock", "local", "audit", "lock"];
 
 #[derive(Debug)]
 pub struct Departure {
