@@ -155,5 +155,7 @@ CREATE TABLE outbox (
     attempt uuid NOT NULL,
     usage_record text,
     verdict text,
+    -- Copied here when the job is cleaned before the ledger has heard of the attempt.
+    assignment text,
     PRIMARY KEY (queue, target, attempt)
 );

@@ -89,10 +89,12 @@ pub(crate) async fn withdraw_results(db: &mut PgConnection, job: JobId, members:
     update.bind(job.0.cast_signed()).bind(each(members, |index| index.cast_signed())).execute(db).await.map(drop)
 }
 
-/// False if the job, or an attempt of it, has not ended.
+/// False if the job, or an attempt of it, has not ended. Charges that are yet to be sent outlive the job.
 pub(crate) async fn delete(db: &mut PgConnection, job: JobId) -> sqlx::Result<bool> {
     let delete = sqlx::query(
-        "DELETE FROM jobs WHERE id = $1 AND finished_at IS NOT NULL
+        "WITH kept AS (UPDATE outbox o SET assignment = a.assignment FROM attempts a
+                       WHERE a.job = $1 AND o.attempt = a.id AND o.verdict IS NOT NULL)
+         DELETE FROM jobs WHERE id = $1 AND finished_at IS NOT NULL
          AND NOT EXISTS (SELECT FROM attempts WHERE job = $1 AND ended_at IS NULL)",
     );
     Ok(delete.bind(job.0.cast_signed()).execute(db).await?.rows_affected() > 0)

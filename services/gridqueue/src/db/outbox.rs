@@ -49,7 +49,8 @@ pub(crate) async fn add(db: &mut PgConnection, queue: &Name, letters: &[Letter])
 /// Some of the letters for one target. The evidence is empty for the store.
 pub(crate) async fn pending(db: &PgPool, queue: &Name, target: Target) -> sqlx::Result<Vec<(Uuid, v1::Evidence)>> {
     let query = sqlx::query_as(
-        "SELECT attempt, coalesce((SELECT assignment FROM attempts WHERE id = attempt AND verdict IS NOT NULL), ''),
+        "SELECT attempt,
+                coalesce(assignment, (SELECT assignment FROM attempts WHERE id = attempt AND verdict IS NOT NULL), ''),
                 coalesce(usage_record, ''), coalesce(verdict, '')
          FROM outbox WHERE queue = $1 AND target = $2 ORDER BY attempt LIMIT $3",
     );
