@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gridcoop_bes::{BesConfig, Isolation};
-use gridcoop_model::{Name, Prices, Queue};
+use gridcoop_model::{Name, PriceLists, Queue};
 use gridcoop_service_kit::config::{GridqueueConfig, place, rank_queues};
 use gridcoop_service_kit::files::read_text;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub(super) struct Settings {
     #[serde(rename = "queue", default = "Queue::standard")]
     pub(super) queues: Vec<Queue>,
     #[serde(default)]
-    pub(super) prices: Prices,
+    pub(super) prices: PriceLists,
     #[serde(default)]
     pub(super) gridqueue: GridqueueConfig,
 }
@@ -129,7 +129,7 @@ mod tests {
         let kept = parse(&text).unwrap().to_toml().unwrap();
         let again = Settings::parse(&kept, Path::new("/elsewhere/up.toml")).unwrap();
         assert_eq!(again.beses().next().unwrap().work_dir.as_deref(), Some(Path::new("/etc/site/work")));
-        assert_eq!(again.prices.core_hour_micros, 7);
+        assert_eq!(again.prices.at(Default::default()).core_hour_micros, 7);
         assert_eq!(again.to_toml().unwrap(), kept);
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::text::word_enum;
-use crate::{AttemptId, Cores, Digest, JobRef, Name, Outcome, Owner, Rate, Timestamp};
+use crate::{AttemptId, Cores, Digest, Factor, JobRef, Name, Outcome, Owner, Rate, Timestamp};
 
 /// A gridqueue's word that a BES may run one attempt, at one price.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Assignment {
     pub owner: Owner,
     pub groups: Vec<Name>,
     pub queue: Name,
-    pub preemptible: bool,
+    pub project: Option<Name>,
     pub bes: Name,
     /// The BES's institution.
     pub provider: Name,
@@ -27,7 +27,23 @@ pub struct Assignment {
     pub time_limit_seconds: u64,
     /// Between SIGTERM and SIGKILL.
     pub grace_seconds: u64,
+    /// The share of the lost time's price that the provider pays for its own fault.
+    pub compensation: Factor,
+    /// How much of a preempted run costs nothing.
+    pub free_seconds: u64,
+    /// For a job that was submitted to a queue with a deadline, also once it has left that queue.
+    pub deadline: Option<Deadline>,
     pub assigned_at: Timestamp,
+}
+
+/// When an attempt is to have started, and what follows if it has not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deadline {
+    pub start_by: Timestamp,
+    /// Takes the place of the rate's own factor.
+    pub late_factor: Factor,
+    /// The share of the price that the user gets back. Zero unless the quote at submission promised a start in time.
+    pub penalty: Factor,
 }
 
 /// A BES's word on how an attempt ended. It signs one for each attempt, and never another.
@@ -53,8 +69,10 @@ word_enum! {
     Ruling, "a ruling" {
         /// The member's one result: the user's institution pays.
         Accepted = "accepted",
-        /// The user pays nothing, and the provider pays compensation unless the queue is preemptible.
+        /// The user pays nothing, and the provider pays compensation.
         SiteFault = "site_fault",
+        /// Evicted for another job: the user's institution pays for the time beyond the free part.
+        Preempted = "preempted",
     }
 }
 
@@ -65,14 +83,8 @@ pub struct Verdict {
     /// The hash of the signed usage record that was judged.
     pub usage: Digest,
     pub ruling: Ruling,
+    /// It started after the assignment's deadline, on the gridqueue's clock.
+    pub late: bool,
     /// When the gridqueue learned of the end, on the clock of `assigned_at`.
     pub decided_at: Timestamp,
-}
-
-impl Assignment {
-    /// The time run, but at most the limit plus grace, and at most what the gridqueue saw.
-    pub fn billable_time(&self, usage: &UsageRecord, verdict: &Verdict) -> Duration {
-        let limit = Duration::from_secs(self.time_limit_seconds.saturating_add(self.grace_seconds));
-        usage.run_time().min(limit).min(verdict.decided_at.since(self.assigned_at))
-    }
 }

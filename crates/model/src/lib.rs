@@ -4,6 +4,7 @@
 
 mod array;
 mod bes;
+mod cost;
 mod evidence;
 mod files;
 mod ids;
@@ -22,14 +23,15 @@ mod workflow;
 
 pub use array::{Array, Span};
 pub use bes::{BesOffer, BesSnapshot, NodeKind, People};
-pub use evidence::{Assignment, Ruling, UsageRecord, Verdict};
+pub use cost::Cost;
+pub use evidence::{Assignment, Deadline, Ruling, UsageRecord, Verdict};
 pub use files::{Changes, Creation, Input, Output, Preparation, StoredFile, as_url, remote_scheme};
 pub use ids::{AttemptId, Digest, JobId, JobRef, MemberId, Name};
 pub use job::{Dialect, JobSpec, Owner, Recovery, Script, limits};
 pub use member::{Late, placeholder};
-pub use money::{Factor, Micros, Prices, Rate};
+pub use money::{Factor, Micros, PriceLists, Prices, Rate};
 pub use path::JobPath;
-pub use queue::{Policy, Queue};
+pub use queue::{Backfill, Order, Policy, Queue};
 pub use resources::{Resources, provides};
 pub use state::{AttemptState, Counts, JobState, Outcome};
 pub use sweep::*;

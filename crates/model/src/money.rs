@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{Invalid, invalid};
-use crate::{Bytes, Cores, Footprint, Name, Resources};
+use crate::{Bytes, Cores, Footprint, Name, Period, Queue, Resources, Timestamp};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Micros(pub i64);
@@ -27,6 +27,7 @@ impl fmt::Display for Micros {
 pub struct Factor(u32);
 
 impl Factor {
+    pub const ZERO: Self = Self(0);
     pub const ONE: Self = Self(1000);
 
     pub const fn thousandths(thousandths: u32) -> Self {
@@ -89,6 +90,22 @@ pub struct Prices {
     pub large_memory: Bytes,
     /// The share of the lost time's price that a site pays for its own fault.
     pub compensation: Factor,
+    /// The share of the price that a user gets back when a promised deadline is missed.
+    pub penalty: Factor,
+    /// How much of a preempted run costs nothing.
+    pub free_if_preempted: Period,
+}
+
+/// The price lists over time.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PriceLists(Prices);
+
+impl PriceLists {
+    /// The list in force. An attempt keeps the prices of the instant at which it was assigned.
+    pub fn at(&self, _time: Timestamp) -> &Prices {
+        &self.0
+    }
 }
 
 impl Default for Prices {
@@ -99,6 +116,8 @@ impl Default for Prices {
             multipliers: multipliers.map(|(name, times)| (name.parse().expect("a name"), Factor(times * 1000))).into(),
             large_memory: Bytes(256 * Bytes::GIB),
             compensation: Factor(100),
+            penalty: Factor(100),
+            free_if_preempted: Period::seconds(600),
         }
     }
 }
@@ -119,6 +138,11 @@ impl Prices {
             .unwrap_or(Factor::ONE)
     }
 
+    /// A site owes nothing for losing a job that might have been evicted anyway.
+    pub fn compensation_in(&self, queue: &Queue) -> Factor {
+        if queue.preemptible { Factor::ZERO } else { self.compensation }
+    }
+
     pub fn rate(&self, requested: &Resources, factor: Factor) -> Rate {
         let multiplier = self.multiplier(requested.per_node(), &requested.features);
         Rate { base: Micros(self.core_hour_micros.into()), multiplier, factor }
@@ -128,7 +152,6 @@ impl Prices {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Queue;
 
     fn price(queue: &str, requested: &Resources, time: Duration) -> Micros {
         let queue = Queue::standard().into_iter().find(|known| known.name.as_str() == queue).unwrap();

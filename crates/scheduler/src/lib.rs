@@ -24,4 +24,4 @@ pub use explanation::{Candidate, Estimate, Explanation};
 pub use fleet::{Bes, Fleet};
 pub use matching::Shape;
 pub use occupancy::{Live, Occupancy};
-pub use plan::{Placement, Plan, Round, explain, plan};
+pub use plan::{Eviction, Placement, Plan, Round, explain, plan};

@@ -11,6 +11,13 @@ pub struct Live {
     pub bes: Name,
     pub queue: Name,
     pub footprint: Footprint,
+    pub user: Name,
+    /// When it started or, until then, was assigned. The newest attempt is evicted first.
+    pub since: Timestamp,
+    /// Whether its queue is.
+    pub preemptible: bool,
+    /// It has been told to stop, so its room is about to be free.
+    pub leaving: bool,
     /// False while staging or in the site's queue.
     pub running: bool,
     pub expected_end: Timestamp,

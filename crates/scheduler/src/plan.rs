@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use gridcoop_model::{Bandwidth, Name, Queue, Timestamp};
+use gridcoop_model::{AttemptId, Bandwidth, Name, Queue, Timestamp};
 
 use crate::backlog::{Entry, Line};
 use crate::decision::Question;
@@ -35,8 +35,20 @@ pub struct Round<'a> {
 pub struct Plan {
     /// In order, one for each member.
     pub placements: Vec<Placement>,
+    /// Attempts to stop. The caller marks them as leaving, and a later round places the job once they have gone.
+    pub evictions: Vec<Eviction>,
+    /// Entries past their queue's deadline, each with that queue. The caller moves their jobs to its fallback.
+    pub late: Vec<(Name, WaitingId)>,
     /// When time alone could change the answer. It is `now` if the limit kept a member back.
     pub wake_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Eviction {
+    pub attempt: AttemptId,
+    /// The entry that needs the room, and its queue.
+    pub id: WaitingId,
+    pub queue: Name,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

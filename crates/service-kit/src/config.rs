@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gridcoop_model::{Name, Period, Prices, Queue};
+use gridcoop_model::{Name, Period, PriceLists, Queue};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ pub struct Config {
     #[serde(default)]
     pub gridqueue: GridqueueConfig,
     #[serde(default)]
-    pub prices: Prices,
+    pub prices: PriceLists,
     /// In rank order once loaded.
     #[serde(rename = "queue", default = "Queue::standard")]
     pub queues: Vec<Queue>,

@@ -1,7 +1,7 @@
 //! Who pays whom for an attempt, and how much.
 
 use gridcoop_model::{
-    Assignment, AttemptId, Cores, Digest, Factor, JobId, Micros, Name, Ruling, Timestamp, UsageRecord, Verdict,
+    Assignment, AttemptId, Cores, Digest, JobId, Micros, Name, Ruling, Timestamp, UsageRecord, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -65,8 +65,7 @@ pub(crate) enum Mismatch {
     JobNumber(JobId),
 }
 
-/// `compensation` is the share of the lost time's price that a site pays for its own fault.
-pub(crate) fn decide(statements: Statements, compensation: Factor) -> Result<Charge, Mismatch> {
+pub(crate) fn decide(statements: Statements) -> Result<Charge, Mismatch> {
     let Statements { assignment, usage, usage_hash, verdict } = statements;
     if usage.attempt != assignment.attempt || verdict.attempt != assignment.attempt {
         return Err(Mismatch::Attempt);
@@ -81,12 +80,7 @@ pub(crate) fn decide(statements: Statements, compensation: Factor) -> Result<Cha
         return Err(Mismatch::JobNumber(assignment.job.job));
     }
     let started_at = usage.started_at.ok_or(Mismatch::NeverStarted)?;
-    let time = assignment.billable_time(&usage, &verdict);
-    let amount_micros = match verdict.ruling {
-        Ruling::Accepted => assignment.rate.price(assignment.cores, time),
-        Ruling::SiteFault if assignment.preemptible => Micros(0),
-        Ruling::SiteFault => Micros(-assignment.rate.share_of_price(compensation, assignment.cores, time).0),
-    };
+    let cost = assignment.cost(&usage, &verdict);
     Ok(Charge {
         attempt: assignment.attempt,
         job: assignment.job.job,
@@ -97,8 +91,8 @@ pub(crate) fn decide(statements: Statements, compensation: Factor) -> Result<Cha
         bes: assignment.bes,
         queue: assignment.queue,
         cores: assignment.cores,
-        billed_microseconds: time.as_micros().try_into().unwrap_or(i64::MAX),
-        amount_micros,
+        billed_microseconds: cost.billed.as_micros().try_into().unwrap_or(i64::MAX),
+        amount_micros: cost.amount,
         ruling: verdict.ruling,
         started_at,
         ended_at: usage.ended_at,

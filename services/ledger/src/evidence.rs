@@ -1,6 +1,6 @@
 //! Checks the signatures behind a charge.
 
-use gridcoop_model::{Digest, Factor};
+use gridcoop_model::Digest;
 use gridcoop_proto::v1::Evidence;
 use gridcoop_service_kit::hashing::{self, Hasher};
 use gridcoop_service_kit::verifier::Verifier;
@@ -15,9 +15,9 @@ pub(crate) struct Claim {
 }
 
 /// Fails only if the signatures cannot be checked now.
-pub(crate) async fn examine(verifier: &Verifier, evidence: Evidence, compensation: Factor) -> Result<Claim, Status> {
+pub(crate) async fn examine(verifier: &Verifier, evidence: Evidence) -> Result<Claim, Status> {
     let charge = match verify(verifier, &evidence).await {
-        Ok(statements) => charge::decide(statements, compensation).map_err(|mismatch| mismatch.to_string()),
+        Ok(statements) => charge::decide(statements).map_err(|mismatch| mismatch.to_string()),
         Err(status) if status.code() == Code::Unavailable => return Err(status),
         // The message may quote the evidence.
         Err(status) => Err(status.message().replace(char::is_control, " ")),

@@ -1,6 +1,6 @@
 //! The Ledger contract.
 
-use gridcoop_model::{Factor, JobId, Micros, Name};
+use gridcoop_model::{JobId, Micros, Name};
 use gridcoop_proto::v1::ledger_server::Ledger;
 use gridcoop_proto::v1::{self, get_balances_response::Balance, post_response::Refusal};
 use gridcoop_proto::wire_time;
@@ -21,7 +21,6 @@ type Reply<T> = Result<Response<T>, Status>;
 pub(crate) struct Service {
     pub database: Database,
     pub verifier: Verifier,
-    pub compensation: Factor,
 }
 
 #[tonic::async_trait]
@@ -34,7 +33,7 @@ impl Ledger for Service {
         }
         let mut claims = Vec::with_capacity(batch.len());
         for evidence in batch {
-            claims.push(evidence::examine(&self.verifier, evidence, self.compensation).await?);
+            claims.push(evidence::examine(&self.verifier, evidence).await?);
             // Checking signatures never waits, and would keep the thread for the whole batch.
             tokio::task::coop::consume_budget().await;
         }
@@ -44,6 +43,16 @@ impl Ledger for Service {
             refusals.push(Refusal { index: index as u32, reason });
         }
         Ok(Response::new(v1::PostResponse { refusals }))
+    }
+
+    async fn check_project(&self, _: Request<v1::CheckProjectRequest>) -> Reply<v1::Allowance> {
+        Err(Status::not_found("there is no such project"))
+    }
+
+    type WatchAllowancesStream = tonic::codegen::BoxStream<v1::WatchAllowancesResponse>;
+
+    async fn watch_allowances(&self, _: Request<v1::WatchAllowancesRequest>) -> Reply<Self::WatchAllowancesStream> {
+        Err(Status::unimplemented("there are no projects"))
     }
 
     async fn list_usage(&self, request: Request<v1::ListUsageRequest>) -> Reply<v1::ListUsageResponse> {

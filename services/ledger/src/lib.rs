@@ -18,7 +18,6 @@ pub async fn serve(process: Process) -> anyhow::Result<()> {
     let service = LedgerServer::new(grpc::Service {
         database: database::Database::open(&process).await?,
         verifier: verifier.clone(),
-        compensation: process.config.prices.compensation,
     });
     server::serve(&process, verifier, Routes::new(service.max_decoding_message_size(MAX_MESSAGE_BYTES))).await
 }

@@ -13,7 +13,8 @@ fn evidence(plane: &Plane, site: &Site, assignment: &Assignment, hours: u64, rul
     let (bes, started_at) = (assignment.bes.clone(), Some(assignment.assigned_at));
     let usage = UsageRecord { attempt, bes, outcome: Outcome::Succeeded, started_at, ended_at, batch_job: None };
     let usage_record = usage.sign(&site.key);
-    let verdict = plane.signed(&Verdict { attempt, usage: hash(&usage_record), ruling, decided_at: ended_at });
+    let verdict =
+        plane.signed(&Verdict { attempt, usage: hash(&usage_record), ruling, late: false, decided_at: ended_at });
     v1::Evidence { assignment: plane.signed(assignment), usage_record, verdict }
 }
 

@@ -2,7 +2,7 @@
 
 use gridcoop_model::{Policy, Timestamp};
 
-use super::world::{World, bes, job};
+use super::world::{World, bes, job, name};
 use crate::Live;
 
 /// Megabits and seconds.
@@ -27,6 +27,10 @@ fn replay(links: [u64; 3]) -> (String, Timestamp) {
                 bes: made.bes,
                 queue: made.queue,
                 footprint: job(0, 1).shape.resources.footprint(),
+                user: name("ada"),
+                since: world.now,
+                preemptible: false,
+                leaving: false,
                 running: true,
                 expected_end: end,
                 latest_end: end,

@@ -112,6 +112,7 @@ impl Assigner {
         let (job, member) = state.job(attempt.member.job).zip(state.member(attempt.member)).expect("it is unfinished");
         let job = job.as_seen_by(member);
         let (rules, resources, spec) = (&state.rules, &job.shape.resources, self.spec(state, attempt)?);
+        let prices = rules.prices.at(attempt.assigned_at);
         let assignment = Assignment {
             attempt: attempt.id,
             job: job.reference(attempt.member.index),
@@ -119,13 +120,16 @@ impl Assigner {
             owner: job.shape.owner.clone(),
             groups: self.jobs[&job.id].details.groups.clone(),
             queue: rules.queue.name.clone(),
-            preemptible: rules.queue.preemptible,
+            project: None,
             bes: attempt.bes.clone(),
             provider: state.beses()[&attempt.bes].institution.clone(),
             cores: attempt.footprint.cores,
-            rate: rules.prices.rate(resources, rules.queue.price_factor),
+            rate: prices.rate(resources, rules.queue.price_factor),
             time_limit_seconds: resources.time_limit().as_secs_f64().ceil() as u64,
             grace_seconds: rules.limits.grace.0.as_secs(),
+            compensation: prices.compensation_in(&rules.queue),
+            free_seconds: prices.free_if_preempted.0.as_secs(),
+            deadline: None,
             assigned_at: attempt.assigned_at,
         };
         Ok(v1::Assign { assignment: assignment.sign(&self.key), spec })

@@ -253,7 +253,8 @@ impl Term {
             return draft.repeated.push((bes, attempt));
         };
         if let Some(ruling) = judgement.ruling {
-            let verdict = Verdict { attempt, usage: hash(&signed), ruling, decided_at: draft.now }.sign(&self.key);
+            let verdict =
+                Verdict { attempt, usage: hash(&signed), ruling, late: false, decided_at: draft.now }.sign(&self.key);
             draft.letters.push(Letter {
                 target: Target::Ledger,
                 attempt,

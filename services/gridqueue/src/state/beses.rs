@@ -53,9 +53,12 @@ impl State {
         let Some(bes) = self.beses.get(name) else { return self.fleet.remove(name) };
         let offers: BTreeMap<_, _> =
             bes.links.iter().map(|(queue, link)| (queue.clone(), link.offer.clone())).collect();
-        let costs = offers
-            .values()
-            .flat_map(|offer| offer.nodes.iter().map(|kind| self.rules.prices.multiplier(kind.size, &offer.features)));
+        let costs = offers.values().flat_map(|offer| {
+            offer
+                .nodes
+                .iter()
+                .map(|kind| self.rules.prices.at(gridcoop_service_kit::now()).multiplier(kind.size, &offer.features))
+        });
         self.fleet.put(gridcoop_scheduler::Bes {
             name: name.clone(),
             institution: bes.institution.clone(),

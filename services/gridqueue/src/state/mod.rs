@@ -18,7 +18,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use gridcoop_model::{AttemptId, AttemptState, BesSnapshot, JobId, JobState, MemberId, Name, Prices, Queue};
+use gridcoop_model::{AttemptId, AttemptState, BesSnapshot, JobId, JobState, MemberId, Name, PriceLists, Queue};
 use gridcoop_scheduler::{Backlog, Fleet, Live, Occupancy, Shape, Waiting, WaitingId};
 use gridcoop_service_kit::config::GridqueueConfig;
 
@@ -40,7 +40,7 @@ pub(crate) struct Rules {
     pub queue: Queue,
     /// In rank order.
     pub queues: Vec<Queue>,
-    pub prices: Prices,
+    pub prices: PriceLists,
     pub limits: GridqueueConfig,
 }
 
@@ -218,6 +218,10 @@ impl State {
                 bes: attempt.bes.clone(),
                 queue: attempt.queue.clone(),
                 footprint: attempt.footprint,
+                user: attempt.bes.clone(),
+                since: start,
+                preemptible: false,
+                leaving: attempt.stop,
                 running: attempt.state >= AttemptState::Running,
                 expected_end: start + attempt.run,
                 latest_end: start + attempt.longest,

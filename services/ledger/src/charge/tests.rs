@@ -23,8 +23,11 @@ fn run(queue: &str, requested: Resources, seconds: i64) -> Statements {
             spec: Digest([0; 32]),
             owner: Owner { user: name("user"), institution: name("north") },
             groups: vec![],
-            queue: queue.name,
-            preemptible: queue.preemptible,
+            queue: queue.name.clone(),
+            project: None,
+            compensation: Prices::default().compensation_in(&queue),
+            free_seconds: 600,
+            deadline: None,
             bes: name("lake"),
             provider: name("south"),
             cores: requested.footprint().cores,
@@ -46,6 +49,7 @@ fn run(queue: &str, requested: Resources, seconds: i64) -> Statements {
             attempt: attempt(1),
             usage: Digest([1; 32]),
             ruling: Ruling::Accepted,
+            late: false,
             decided_at: at(6 + seconds),
         },
     }
@@ -56,7 +60,7 @@ fn sixteen_cores(queue: &str, seconds: i64) -> Statements {
 }
 
 fn charge(statements: Statements) -> Charge {
-    decide(statements, Prices::default().compensation).unwrap()
+    decide(statements).unwrap()
 }
 
 pub(crate) fn example() -> Charge {
@@ -120,7 +124,7 @@ fn statements_that_do_not_belong_together_are_refused() {
     let refusal = |alter: fn(&mut Statements)| {
         let mut statements = sixteen_cores("regular", HOUR);
         alter(&mut statements);
-        decide(statements, Factor::ONE).unwrap_err()
+        decide(statements).unwrap_err()
     };
     assert_eq!(refusal(|it| it.usage.attempt = attempt(2)), Mismatch::Attempt);
     assert_eq!(refusal(|it| it.verdict.attempt = attempt(2)), Mismatch::Attempt);

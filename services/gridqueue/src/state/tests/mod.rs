@@ -26,7 +26,7 @@ impl Bench {
     fn with(beses: &[(&str, u32)]) -> Self {
         let queues = Queue::standard();
         let rules =
-            Rules { queue: queues[1].clone(), queues, prices: Prices::default(), limits: GridqueueConfig::default() };
+            Rules { queue: queues[1].clone(), queues, prices: Default::default(), limits: GridqueueConfig::default() };
         let mut bench =
             Self { state: State::new(rules.into()), now: Timestamp(1), next: 0, stored: Changes::default() };
         for (bes, cores) in beses {

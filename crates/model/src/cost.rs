@@ -1,0 +1,46 @@
+//! What an attempt costs. It follows from the signed statements alone, so anyone who holds them can work it out.
+
+use std::time::Duration;
+
+use crate::{Assignment, Micros, Rate, Ruling, UsageRecord, Verdict};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Cost {
+    pub billed: Duration,
+    /// What the payer pays the provider. Negative for compensation.
+    pub amount: Micros,
+    /// What the co-operative pays the payer for a broken promise.
+    pub penalty: Micros,
+}
+
+impl Cost {
+    /// What it takes from a project's budget.
+    pub fn net(self) -> Micros {
+        Micros(self.amount.0.saturating_sub(self.penalty.0))
+    }
+}
+
+impl Assignment {
+    pub fn cost(&self, usage: &UsageRecord, verdict: &Verdict) -> Cost {
+        let time = usage.run_time().min(self.longest()).min(verdict.decided_at.since(self.assigned_at));
+        let missed = self.deadline.filter(|_| verdict.late);
+        let rate = missed.map_or(self.rate, |deadline| Rate { factor: deadline.late_factor, ..self.rate });
+        let share = |share| rate.share_of_price(share, self.cores, time);
+        let paid = |billed| Cost { billed, amount: rate.price(self.cores, billed), penalty: Micros(0) };
+        match verdict.ruling {
+            Ruling::Accepted => Cost { penalty: missed.map_or(Micros(0), |it| share(it.penalty)), ..paid(time) },
+            Ruling::Preempted => paid(time.saturating_sub(Duration::from_secs(self.free_seconds))),
+            Ruling::SiteFault => Cost { billed: time, amount: Micros(-share(self.compensation).0), penalty: Micros(0) },
+        }
+    }
+
+    /// What dispatch reserves against a budget.
+    pub fn most_cost(&self) -> Micros {
+        self.rate.price(self.cores, self.longest())
+    }
+
+    /// The limit plus grace.
+    pub fn longest(&self) -> Duration {
+        Duration::from_secs(self.time_limit_seconds.saturating_add(self.grace_seconds))
+    }
+}
