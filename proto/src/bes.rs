@@ -96,6 +96,7 @@ impl From<&BesSnapshot> for v1::BesSnapshot {
             expected_wait: Some(wire_duration(snapshot.expected_wait)),
             closed: snapshot.closed.clone(),
             closes_at: snapshot.closes_at.map(wire_time),
+            contested: snapshot.contested,
         }
     }
 }
@@ -107,6 +108,7 @@ impl From<v1::BesSnapshot> for BesSnapshot {
             expected_wait: snapshot.expected_wait.map(duration).unwrap_or_default(),
             closed: snapshot.closed,
             closes_at: snapshot.closes_at.map(time),
+            contested: snapshot.contested,
         }
     }
 }

@@ -77,6 +77,8 @@ pub struct BesSnapshot {
     pub usable: Footprint,
     /// How long a job that does not fit in `usable` would wait behind the site's own users.
     pub expected_wait: Duration,
+    /// The site's own jobs would get any room that an eviction freed.
+    pub contested: bool,
     /// Why it takes no new jobs, if it takes none.
     pub closed: Option<String>,
     /// It takes only jobs that are sure to have ended by then.

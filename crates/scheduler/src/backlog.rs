@@ -1,8 +1,7 @@
 //! The waiting jobs, kept by queue and shape so that a round can skip a blocked shape whole.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashMap, btree_map};
-use std::iter::Peekable;
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -63,6 +62,7 @@ pub(crate) struct Line {
     lanes: HashMap<Arc<Shape>, Lane>,
     /// Each lane's first entry.
     heads: BTreeMap<WaitingId, Arc<Shape>>,
+    by_age: BTreeSet<(Timestamp, WaitingId)>,
     pub members: u64,
 }
 
@@ -104,6 +104,7 @@ impl Backlog {
         }
         lane.entries.insert(id, Entry { count, input, since });
         lane.members += u64::from(count);
+        line.by_age.insert((since, id));
         line.members += u64::from(count);
         self.addresses.insert(id, lane.address.clone());
     }
@@ -114,6 +115,7 @@ impl Backlog {
         let lane = line.lanes.get_mut(&address.shape).expect("an address names a lane");
         let entry = lane.entries.remove(&id).expect("an entry is at its address");
         lane.members -= u64::from(entry.count);
+        line.by_age.remove(&(entry.since, id));
         line.members -= u64::from(entry.count);
         if let Some(shape) = line.heads.remove(&id) {
             if let Some(next) = lane.head() {
@@ -147,8 +149,17 @@ impl Line {
         self.lanes.values()
     }
 
-    pub(crate) fn first_come(&self) -> FirstCome<'_> {
-        FirstCome { line: self, heads: self.heads.iter().peekable(), followed: BTreeMap::new() }
+    pub(crate) fn lane(&self, shape: &Arc<Shape>) -> &Lane {
+        &self.lanes[shape]
+    }
+
+    pub(crate) fn heads(&self) -> btree_map::Iter<'_, WaitingId, Arc<Shape>> {
+        self.heads.iter()
+    }
+
+    /// The entries with when they became eligible, the earliest first.
+    pub(crate) fn by_age(&self) -> impl Iterator<Item = (Timestamp, WaitingId)> {
+        self.by_age.iter().copied()
     }
 }
 
@@ -157,35 +168,13 @@ impl Lane {
         &self.address.shape
     }
 
+    /// The entry that follows one, or the first.
+    pub(crate) fn after(&self, id: Option<WaitingId>) -> Option<(WaitingId, Entry)> {
+        let start = id.map_or(Bound::Unbounded, Bound::Excluded);
+        self.entries.range((start, Bound::Unbounded)).next().map(|(id, entry)| (*id, *entry))
+    }
+
     fn head(&self) -> Option<WaitingId> {
         self.entries.keys().next().copied()
-    }
-}
-
-/// Walks a queue, oldest entry first. The rest of an entry's lane is skipped unless the caller follows it.
-pub(crate) struct FirstCome<'a> {
-    line: &'a Line,
-    heads: Peekable<btree_map::Iter<'a, WaitingId, Arc<Shape>>>,
-    followed: BTreeMap<WaitingId, &'a Lane>,
-}
-
-impl<'a> FirstCome<'a> {
-    pub(crate) fn follow(&mut self, lane: &'a Lane, after: WaitingId) {
-        if let Some((next, _)) = lane.entries.range((Bound::Excluded(after), Bound::Unbounded)).next() {
-            self.followed.insert(*next, lane);
-        }
-    }
-}
-
-impl<'a> Iterator for FirstCome<'a> {
-    type Item = (WaitingId, &'a Lane, Entry);
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let followed = self.followed.keys().next();
-        let (id, lane) = match self.heads.next_if(|(head, _)| followed.is_none_or(|followed| *head < followed)) {
-            Some((id, shape)) => (*id, &self.line.lanes[shape]),
-            None => self.followed.pop_first()?,
-        };
-        Some((id, lane, lane.entries[&id]))
     }
 }

@@ -1,12 +1,14 @@
 //! Where one member should go: gathers the BESes' bids, applies the policy, and keeps the reasons.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gridcoop_model::Queue;
+use gridcoop_model::{AttemptId, Queue};
 
 use crate::backlog::Entry;
 use crate::explanation::{Conclusion, Standing};
+use crate::occupancy::Outlook;
 use crate::policy::{self, Bid, Rank};
 use crate::site::{Opening, Site};
 use crate::{Candidate, Estimate, Explanation, Round, Shape};
@@ -25,18 +27,37 @@ pub(crate) struct Question<'a> {
 
 pub(crate) struct Decision {
     pub chosen: Bid,
+    pub conclusion: Conclusion,
+    /// To be evicted from the chosen BES.
+    pub victims: Vec<AttemptId>,
     /// For a reservation, how long it is sure to stay the best choice.
     pub patience: Duration,
     /// The bids that were compared, the best first.
     ranked: Vec<(Rank, Bid)>,
 }
 
+impl Decision {
+    pub(crate) fn bids(&self) -> impl Iterator<Item = &Bid> {
+        self.ranked.iter().map(|(_, bid)| bid)
+    }
+
+    /// Whether the caller has anything to do about it.
+    pub(crate) fn acts(&self) -> bool {
+        self.conclusion == Conclusion::Ready || !self.victims.is_empty()
+    }
+}
+
 impl Question<'_> {
-    /// `None` if no BES can take the member now. Such a member is blocked, and reserves nothing.
+    /// Until the deadline, in a queue that has one.
+    pub(crate) fn time_left(&self) -> Option<Duration> {
+        self.queue.max_delay.map(|max_delay| (self.entry.since + max_delay.0).since(self.round.now))
+    }
+
+    /// `None` if no BES can take the member now.
     pub(crate) fn decide(&self, sites: &Sites, may_wait: bool) -> Option<Decision> {
         let (policy, need) = (self.queue.policy, self.shape.resources.footprint());
         let (mut bids, mut busy) = (Vec::new(), Vec::new());
-        for (at, site) in self.suited.iter().filter_map(|at| Some((*at, sites[*at].as_ref().ok()?))) {
+        for (at, site) in self.open(sites) {
             match site.opening(need, self.at_best(site).finish(), policy::outlook(policy)) {
                 Ok(opening) => bids.push(self.bid(at, site, opening, Duration::ZERO)),
                 Err(_) => busy.push((at, site)),
@@ -55,7 +76,52 @@ impl Question<'_> {
         let mut ranked: Vec<_> = bids.into_iter().map(|bid| (Rank::of(policy, &bid, earliest), bid)).collect();
         ranked.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let chosen = ranked[0].1;
-        Some(Decision { chosen, patience: patience(chosen.estimate).unwrap_or_default(), ranked })
+        let conclusion = if chosen.opening == Opening::Later { Conclusion::Awaits } else { Conclusion::Ready };
+        let patience = patience(chosen.estimate).unwrap_or_default();
+        Some(Decision { chosen, conclusion, victims: Vec::new(), patience, ranked })
+    }
+
+    /// Where room can be freed for a start by the deadline, at the cost of the newest attempts.
+    pub(crate) fn evict(&self, sites: &Sites) -> Option<Decision> {
+        self.queue.max_delay?;
+        let ways = self.open(sites).filter(|(_, site)| site.may_free()).filter_map(|(at, site)| {
+            let bid = Some(self.bid(at, site, Opening::Freed, Duration::ZERO)).filter(Bid::is_assured)?;
+            let victims = site.victims(self.shape.resources.footprint(), self.at_best(site).finish())?;
+            // The tightest fit is likely the room that an earlier round freed for this very job.
+            let harm = (victims.last().map(|oldest| Reverse(oldest.since)), site.free_soon(), self.rank(&bid));
+            Some((harm, bid, victims))
+        });
+        let (_, bid, victims) = ways.min_by(|a, b| a.0.cmp(&b.0))?;
+        let victims = victims.iter().map(|victim| victim.attempt).collect();
+        Some(Decision { victims, ..self.settle_on(bid, Conclusion::Evicts) })
+    }
+
+    /// Where a blocked member can start first with running jobs at their full limits, and by the deadline if given.
+    pub(crate) fn hold(&self, sites: &Sites, time_left: Option<Duration>) -> Option<Decision> {
+        let need = self.shape.resources.footprint();
+        let soonest = |start: &dyn Fn(&Site, Duration) -> Option<Duration>| {
+            let bid = |(at, site)| Some(self.bid(at, site, Opening::Later, start(site, self.at_best(site).finish())?));
+            let bids = self.open(sites).filter_map(bid).filter(|bid| time_left.is_none() || !bid.late);
+            bids.min_by_key(|bid| (bid.estimate.wait, self.rank(bid)))
+        };
+        let horizon = time_left.unwrap_or(Duration::MAX);
+        let bid = soonest(&|site, length| site.earliest_start(need, length, Outlook::FullLimits, horizon))
+            .or_else(|| time_left.is_none().then(|| soonest(&|site, length| site.earliest_entry(need, length)))?)?;
+        Some(self.settle_on(bid, Conclusion::Holds))
+    }
+
+    fn settle_on(&self, chosen: Bid, conclusion: Conclusion) -> Decision {
+        let ranked = vec![(self.rank(&chosen), chosen)];
+        Decision { chosen, conclusion, victims: Vec::new(), patience: Duration::MAX, ranked }
+    }
+
+    fn rank(&self, bid: &Bid) -> Rank {
+        Rank::of(self.queue.policy, bid, bid.estimate.finish())
+    }
+
+    /// The BESes that could run it and take jobs, with their positions.
+    fn open<'s, 'r>(&self, sites: &'s Sites<'r>) -> impl Iterator<Item = (usize, &'s Site<'r>)> {
+        self.suited.iter().filter_map(|at| Some((*at, sites[*at].as_ref().ok()?)))
     }
 
     /// Lists at most `most` BESes: those compared, then the busy, the absent and the unsuited.
@@ -124,10 +190,12 @@ impl Question<'_> {
     fn bid(&self, at: usize, site: &Site, opening: Opening, start: Duration) -> Bid {
         let Estimate { transfer, run, .. } = self.at_best(site);
         let wait = if opening == Opening::SiteQueue { site.snapshot.expected_wait } else { start };
+        let estimate = Estimate { wait, transfer: site.forecast.transfer(start, transfer), run };
         Bid {
             site: at,
             opening,
-            estimate: Estimate { wait, transfer: site.forecast.transfer(start, transfer), run },
+            estimate,
+            late: self.time_left().is_some_and(|left| estimate.start() >= left),
             cost: site.bes.cost,
             away: site.bes.institution != self.shape.owner.institution,
             order: site.order(),

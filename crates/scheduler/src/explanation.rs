@@ -50,8 +50,13 @@ pub struct Estimate {
 
 impl Estimate {
     /// From the time of the decision.
+    pub fn start(self) -> Duration {
+        self.wait.saturating_add(self.transfer)
+    }
+
+    /// From the time of the decision.
     pub fn finish(self) -> Duration {
-        self.wait.saturating_add(self.transfer).saturating_add(self.run)
+        self.start().saturating_add(self.run)
     }
 }
 
@@ -63,13 +68,21 @@ pub(crate) enum Conclusion {
     Ready,
     /// It waits for the chosen BES, though another could take it.
     Awaits,
+    /// Attempts are stopping at the chosen BES, and it gets their room.
+    Evicts,
+    /// It is blocked, and no job behind it may delay its start at the chosen BES.
+    Holds,
     Blocked,
+    /// Its user is at this cap of the queue's.
+    UserJobs(u32),
+    UserCores(Cores),
 }
 
 /// What put one BES before another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ground {
+    Deadline,
     Finish,
     FreeNow,
     Cost,

@@ -1,4 +1,4 @@
-//! Decides which job runs where: matching, capacity, the order of queues, and placement policies.
+//! Decides which job runs where: matching, capacity, the order of queues, eviction and placement policies.
 //!
 //! This crate does no I/O, reads no clock and knows nothing of gRPC or SQL. Its caller keeps a [`Backlog`], an
 //! [`Occupancy`] and a [`Fleet`] up to date, and [`plan`] is a function of them.
@@ -12,10 +12,13 @@ mod forecast;
 mod matching;
 mod occupancy;
 mod plan;
+mod planner;
 mod policy;
+mod prospects;
 mod site;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod wording;
 
 pub use backlog::{Backlog, Waiting, WaitingId};
@@ -24,4 +27,5 @@ pub use explanation::{Candidate, Estimate, Explanation};
 pub use fleet::{Bes, Fleet};
 pub use matching::Shape;
 pub use occupancy::{Live, Occupancy};
-pub use plan::{Eviction, Placement, Plan, Round, explain, plan};
+pub use plan::{Eviction, Placement, Plan, Round, plan};
+pub use prospects::{Start, expected_start, explain, promises};

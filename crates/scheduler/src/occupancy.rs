@@ -1,4 +1,4 @@
-//! What live attempts hold, with totals by BES and by link kept as they change.
+//! What live attempts hold, with totals by BES, link and user kept as they change.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -21,7 +21,8 @@ pub struct Live {
     /// False while staging or in the site's queue.
     pub running: bool,
     pub expected_end: Timestamp,
-    /// At its full limit.
+    /// At its time limit, without grace. If it were later than its placement foresaw, each job that passes a blocked one
+    /// would make way for the next, and the blocked one would starve.
     pub latest_end: Timestamp,
 }
 
@@ -37,8 +38,37 @@ impl Tally {
         *self = Self { jobs: self.jobs.saturating_add(count), footprint: self.footprint.plus(each.times(count)) };
     }
 
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self { jobs: self.jobs.saturating_add(other.jobs), footprint: self.footprint.plus(other.footprint) }
+    }
+
+    pub(crate) fn minus(self, other: Self) -> Self {
+        Self { jobs: self.jobs.saturating_sub(other.jobs), footprint: self.footprint.minus(other.footprint) }
+    }
+
     pub(crate) fn release(&mut self, one: Footprint) {
         *self = Self { jobs: self.jobs.saturating_sub(1), footprint: self.footprint.minus(one) };
+    }
+}
+
+/// What attempts hold now, and how much of it is about to be free.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Held {
+    pub all: Tally,
+    pub leaving: Tally,
+}
+
+impl Held {
+    fn add(&mut self, live: &Live) {
+        self.all.add(1, live.footprint);
+        self.leaving.add(live.leaving.into(), live.footprint);
+    }
+
+    fn release(&mut self, live: &Live) {
+        self.all.release(live.footprint);
+        if live.leaving {
+            self.leaving.release(live.footprint);
+        }
     }
 }
 
@@ -53,15 +83,19 @@ pub(crate) enum Outlook {
 pub struct Occupancy {
     attempts: HashMap<AttemptId, Live>,
     loads: HashMap<Name, Load>,
+    /// By queue, then user.
+    users: HashMap<Name, HashMap<Name, Tally>>,
 }
 
 /// The attempts on one BES.
 #[derive(Debug, Default)]
 struct Load {
-    total: Tally,
-    by_queue: BTreeMap<Name, Tally>,
+    total: Held,
+    by_queue: BTreeMap<Name, Held>,
     running: Tally,
     not_running: BTreeMap<AttemptId, Footprint>,
+    /// These leave out the attempts that are leaving.
+    evictable: BTreeSet<(Timestamp, AttemptId)>,
     expected_ends: BTreeSet<(Timestamp, AttemptId)>,
     latest_ends: BTreeSet<(Timestamp, AttemptId)>,
 }
@@ -71,46 +105,69 @@ impl Occupancy {
     pub fn put(&mut self, live: Live) {
         self.remove(live.attempt);
         let load = self.loads.entry(live.bes.clone()).or_default();
-        load.total.add(1, live.footprint);
-        load.by_queue.entry(live.queue.clone()).or_default().add(1, live.footprint);
+        load.total.add(&live);
+        load.by_queue.entry(live.queue.clone()).or_default().add(&live);
+        self.users.entry(live.queue.clone()).or_default().entry(live.user.clone()).or_default().add(1, live.footprint);
         if live.running {
             load.running.add(1, live.footprint);
         } else {
             load.not_running.insert(live.attempt, live.footprint);
         }
-        load.expected_ends.insert((live.expected_end, live.attempt));
-        load.latest_ends.insert((live.latest_end, live.attempt));
+        if !live.leaving {
+            load.evictable.extend(live.preemptible.then_some((live.since, live.attempt)));
+            load.expected_ends.insert((live.expected_end, live.attempt));
+            load.latest_ends.insert((live.latest_end, live.attempt));
+        }
         self.attempts.insert(live.attempt, live);
     }
 
     pub fn remove(&mut self, attempt: AttemptId) {
         let Some(live) = self.attempts.remove(&attempt) else { return };
         let load = self.loads.get_mut(&live.bes).expect("a live attempt's BES has a load");
-        load.total.release(live.footprint);
-        load.by_queue.entry(live.queue).or_default().release(live.footprint);
+        load.total.release(&live);
+        load.by_queue.entry(live.queue.clone()).or_default().release(&live);
+        self.users.entry(live.queue).or_default().entry(live.user).or_default().release(live.footprint);
+        load.evictable.remove(&(live.since, attempt));
         if load.not_running.remove(&attempt).is_none() {
             load.running.release(live.footprint);
         }
         load.expected_ends.remove(&(live.expected_end, attempt));
         load.latest_ends.remove(&(live.latest_end, attempt));
-        if load.total.jobs == 0 {
+        if load.total.all.jobs == 0 {
             self.loads.remove(&live.bes);
         }
     }
 
     /// How many attempts live on a BES, and what they hold.
     pub fn held(&self, bes: &Name) -> (u32, Footprint) {
-        let total = self.loads.get(bes).map(|load| load.total).unwrap_or_default();
+        let total = self.on_bes(bes).all;
         (total.jobs, total.footprint)
     }
 
-    pub(crate) fn on_link(&self, bes: &Name, queue: &Name) -> Tally {
+    pub(crate) fn get(&self, attempt: AttemptId) -> &Live {
+        &self.attempts[&attempt]
+    }
+
+    pub(crate) fn on_bes(&self, bes: &Name) -> Held {
+        self.loads.get(bes).map(|load| load.total).unwrap_or_default()
+    }
+
+    pub(crate) fn of_user(&self, queue: &Name, user: &Name) -> Tally {
+        self.users.get(queue).and_then(|users| users.get(user)).copied().unwrap_or_default()
+    }
+
+    /// A BES's preemptible attempts that are not leaving, the newest first.
+    pub(crate) fn evictable(&self, bes: &Name) -> impl Iterator<Item = &Live> {
+        self.loads.get(bes).into_iter().flat_map(|load| load.evictable.iter().rev()).map(|(_, id)| &self.attempts[id])
+    }
+
+    pub(crate) fn on_link(&self, bes: &Name, queue: &Name) -> Held {
         self.loads.get(bes).and_then(|load| load.by_queue.get(queue)).copied().unwrap_or_default()
     }
 
     /// How many attempts wait behind the site's own users. Those that only stage, with room to run in, do not.
     pub(crate) fn beyond(&self, bes: &Name, usable: Footprint) -> u32 {
-        let Some(load) = self.loads.get(bes).filter(|load| !load.total.footprint.fits_in(usable)) else { return 0 };
+        let Some(load) = self.loads.get(bes).filter(|load| !load.total.all.footprint.fits_in(usable)) else { return 0 };
         let (mut room, mut beyond) = (usable.minus(load.running.footprint), 0);
         for footprint in load.not_running.values() {
             if footprint.fits_in(room) {
@@ -122,7 +179,7 @@ impl Occupancy {
         beyond
     }
 
-    /// A BES's attempts in the order of their ends.
+    /// A BES's attempts that are not leaving, in the order of their ends.
     pub(crate) fn ends(&self, bes: &Name, outlook: Outlook) -> impl Iterator<Item = (Timestamp, &Live)> {
         let ends = self.loads.get(bes).map(|load| match outlook {
             Outlook::Expected => &load.expected_ends,

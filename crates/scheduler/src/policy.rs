@@ -24,11 +24,21 @@ pub(crate) struct Bid {
     /// At another institution than the user's.
     pub away: bool,
     pub order: u32,
+    /// It would start after its queue's deadline.
+    pub late: bool,
+}
+
+impl Bid {
+    /// It starts in time, and the site's own users have no say in that.
+    pub(crate) fn is_assured(&self) -> bool {
+        !self.late && self.opening != Opening::SiteQueue
+    }
 }
 
 /// The lowest wins, field by field. A policy leaves out what it ignores.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
+    late: bool,
     finish: Option<Duration>,
     opening: Opening,
     cost: Option<Factor>,
@@ -46,11 +56,13 @@ impl Rank {
             Policy::Cheapest => (None, Some(bid.cost), Some(bid.away)),
             Policy::Setsa => (Some(finish), None, None),
         };
-        Self { finish, opening: bid.opening, cost, away, listed: (bid.order, bid.site) }
+        let late = policy == Policy::Balanced && bid.late;
+        Self { late, finish, opening: bid.opening, cost, away, listed: (bid.order, bid.site) }
     }
 
     pub(crate) fn ground_against(&self, loser: &Self) -> Ground {
         let differences = [
+            (self.late != loser.late, Ground::Deadline),
             (self.finish != loser.finish, Ground::Finish),
             (self.opening != loser.opening, Ground::FreeNow),
             (self.cost != loser.cost, Ground::Cost),

@@ -1,14 +1,15 @@
 //! One BES's room during a round: its live attempts, and what the round has added so far.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::time::Duration;
 
-use gridcoop_model::{Bandwidth, BesOffer, BesSnapshot, Cores, Footprint, Name};
+use gridcoop_model::{AttemptId, Bandwidth, BesOffer, BesSnapshot, Cores, Footprint, Name};
 
 use crate::explanation::{Shortage, Standing};
 use crate::forecast::{Change, Edge, Forecast};
-use crate::occupancy::{Outlook, Tally};
-use crate::{Bes, Estimate, Round};
+use crate::occupancy::{Held, Outlook, Tally};
+use crate::{Bes, Estimate, Live, Round};
 
 /// A BES's reason for closing is copied into stored explanations, so it is cut to this many characters.
 const REASON_CHARS: usize = 200;
@@ -18,6 +19,8 @@ const REASON_CHARS: usize = 200;
 pub(crate) enum Opening {
     Now,
     SiteQueue,
+    /// As soon as the attempts that were told to stop have gone.
+    Freed,
     /// Once some of the co-operative's own jobs have ended.
     Later,
 }
@@ -33,6 +36,11 @@ pub(crate) struct Site<'a> {
     link: Option<Link<'a>>,
     /// By live attempts and this round's placements.
     held: Tally,
+    /// The same once the leaving attempts have gone, and the jobs that await their room have taken it.
+    held_soon: Tally,
+    awaited: bool,
+    /// In this round.
+    evicted: HashSet<AttemptId>,
     /// For waiting jobs of higher queues.
     withheld: Tally,
     queued_before: OnceCell<u32>,
@@ -44,6 +52,19 @@ struct Link<'a> {
     offer: &'a BesOffer,
     capacity: Footprint,
     held: Tally,
+    held_soon: Tally,
+}
+
+/// A look ahead for room.
+struct Search<'a> {
+    need: Footprint,
+    length: Duration,
+    outlook: Outlook,
+    horizon: Duration,
+    /// All that the co-operative's jobs may hold.
+    within: Footprint,
+    /// Attempts taken to have been evicted.
+    without: &'a [&'a Live],
 }
 
 impl<'a> Site<'a> {
@@ -56,7 +77,7 @@ impl<'a> Site<'a> {
         if bes.resting_until.is_some_and(|until| round.now < until) {
             return Err(Standing::Resting);
         }
-        let (jobs, footprint) = round.occupancy.held(&bes.name);
+        let held = round.occupancy.on_bes(&bes.name);
         Ok(Self {
             round,
             bes,
@@ -64,7 +85,10 @@ impl<'a> Site<'a> {
             bandwidth: round.bandwidths.get(&bes.name).copied().unwrap_or(Bandwidth::ASSUMED),
             forecast: Forecast::default(),
             link: None,
-            held: Tally { jobs, footprint },
+            held: held.all,
+            held_soon: held.all.minus(held.leaving),
+            awaited: false,
+            evicted: HashSet::new(),
             withheld: Tally::default(),
             queued_before: OnceCell::new(),
             queued_now: 0,
@@ -72,8 +96,10 @@ impl<'a> Site<'a> {
     }
 
     pub(crate) fn turn_to(&mut self, queue: &'a Name) {
-        let held = self.round.occupancy.on_link(&self.bes.name, queue);
-        self.link = self.bes.offers.get(queue).map(|offer| Link { queue, offer, capacity: offer.capacity(), held });
+        let Held { all: held, leaving } = self.round.occupancy.on_link(&self.bes.name, queue);
+        let held_soon = held.minus(leaving);
+        self.link =
+            self.bes.offers.get(queue).map(|offer| Link { queue, offer, capacity: offer.capacity(), held, held_soon });
     }
 
     pub(crate) fn order(&self) -> u32 {
@@ -107,7 +133,7 @@ impl<'a> Site<'a> {
             Opening::SiteQueue if !self.stays_open_for(self.snapshot.expected_wait.saturating_add(length)) => {
                 Err(Shortage::Closing)
             }
-            opening if self.forecast.last_start.is_none() => Ok(opening),
+            opening if self.forecast.last_start.is_none() && !self.awaited => Ok(opening),
             Opening::Now if self.earliest_start(need, length, outlook, Duration::ZERO).is_some() => Ok(Opening::Now),
             _ => Err(Shortage::Reserved),
         }
@@ -123,15 +149,74 @@ impl<'a> Site<'a> {
         outlook: Outlook,
         horizon: Duration,
     ) -> Option<Duration> {
+        self.earliest(Search { need, length, outlook, horizon, within: self.snapshot.usable, without: &[] })
+    }
+
+    /// When a job that the site's own users leave too little for could enter their queue, if it cannot yet.
+    pub(crate) fn earliest_entry(&self, need: Footprint, length: Duration) -> Option<Duration> {
+        let (Link { offer, capacity, .. }, outlook) = (self.link(), Outlook::FullLimits);
+        let search = Search { need, length, outlook, horizon: Duration::MAX, within: *capacity, without: &[] };
+        self.earliest(search).filter(|start| offer.max_queued > 0 && !start.is_zero())
+    }
+
+    /// Whether some attempt is leaving, or could be made to.
+    pub(crate) fn may_free(&self) -> bool {
+        self.link.is_some() && (self.held_soon != self.held || self.evictable().next().is_some())
+    }
+
+    /// The newest attempts whose eviction lets a job start, with none to spare. It is empty if enough are leaving.
+    pub(crate) fn victims(&self, need: Footprint, length: Duration) -> Option<Vec<&'a Live>> {
+        let fits = |held| self.fits(need, held, self.link().held_soon);
+        let (mut held, mut victims, mut newest) = (self.held_soon, Vec::new(), self.evictable());
+        while !fits(held) {
+            let victim = newest.next()?;
+            held.release(victim.footprint);
+            victims.push(victim);
+        }
+        // A large victim may have made some that are newer needless. The older of those are spared first.
+        victims.reverse();
+        victims.retain(|victim| {
+            let mut spared = held;
+            spared.add(1, victim.footprint);
+            let is_needed = !fits(spared);
+            held = if is_needed { held } else { spared };
+            is_needed
+        });
+        let (outlook, within) = (Outlook::FullLimits, self.snapshot.usable);
+        self.earliest(Search { need, length, outlook, horizon: Duration::ZERO, within, without: &victims })?;
+        victims.reverse();
+        Some(victims)
+    }
+
+    /// The cores that are free once the leaving attempts have gone.
+    pub(crate) fn free_soon(&self) -> Cores {
+        self.snapshot.usable.capped_by(self.link().capacity).minus(self.held_soon.footprint).cores
+    }
+
+    pub(crate) fn evict(&mut self, attempt: AttemptId) {
+        self.held_soon.release(self.round.occupancy.get(attempt).footprint);
+        self.evicted.insert(attempt);
+    }
+
+    fn evictable(&self) -> impl Iterator<Item = &'a Live> {
+        let all = self.round.occupancy.evictable(&self.bes.name);
+        all.take_while(|_| !self.snapshot.contested).filter(|live| !self.evicted.contains(&live.attempt))
+    }
+
+    fn earliest(&self, Search { need, length, outlook, horizon, within, without }: Search) -> Option<Duration> {
         let link = self.link();
-        let ends = self.round.occupancy.ends(&self.bes.name, outlook).map(|(end, live)| Change {
+        let gone: HashSet<AttemptId> = without.iter().map(|live| live.attempt).collect();
+        let stays = |(_, live): &(_, &Live)| !self.evicted.contains(&live.attempt) && !gone.contains(&live.attempt);
+        let ends = self.round.occupancy.ends(&self.bes.name, outlook).filter(stays).map(|(end, live)| Change {
             at: end.since(self.round.now),
             edge: Edge::End,
             queue: &live.queue,
             footprint: live.footprint,
         });
-        let (mut held, mut on_link) = (self.held, link.held);
-        let mut start = self.fits(need, held, on_link).then_some(Duration::ZERO);
+        let (mut held, mut on_link) = (self.held_soon, link.held_soon);
+        without.iter().for_each(|live| held.release(live.footprint));
+        let fits = |held, on_link| self.fits_within(within, need, held, on_link);
+        let mut start = fits(held, on_link).then_some(Duration::ZERO);
         for change in self.forecast.with(ends) {
             let settled = match start {
                 Some(start) => change.at >= start.saturating_add(length) || Some(change.at) > self.forecast.last_start,
@@ -146,7 +231,7 @@ impl<'a> Site<'a> {
                     Edge::End => tally.release(change.footprint),
                 }
             }
-            start = self.fits(need, held, on_link).then(|| start.unwrap_or(change.at));
+            start = fits(held, on_link).then(|| start.unwrap_or(change.at));
         }
         start.filter(|start| self.stays_open_for(start.saturating_add(length)))
     }
@@ -155,13 +240,19 @@ impl<'a> Site<'a> {
         self.snapshot.closes_at.is_none_or(|end| self.round.now + length <= end)
     }
 
-    /// Records a placement, or with `Opening::Later` a reservation.
+    /// Records a placement, or a claim on room that is not yet free.
     pub(crate) fn take(&mut self, need: Footprint, opening: Opening, estimate: Estimate) {
         let link = self.link.as_mut().expect("a suited BES is linked");
         if opening == Opening::Later {
             return self.forecast.reserve(link.queue, need, estimate);
         }
         self.forecast.place(link.queue, need, estimate);
+        link.held_soon.add(1, need);
+        self.held_soon.add(1, need);
+        if opening == Opening::Freed {
+            self.awaited = true;
+            return;
+        }
         link.held.add(1, need);
         self.held.add(1, need);
         self.queued_now += u32::from(opening == Opening::SiteQueue);
@@ -193,12 +284,12 @@ impl<'a> Site<'a> {
     }
 
     fn fits(&self, need: Footprint, held: Tally, on_link: Tally) -> bool {
+        self.fits_within(self.snapshot.usable, need, held, on_link)
+    }
+
+    fn fits_within(&self, total: Footprint, need: Footprint, held: Tally, on_link: Tally) -> bool {
         let link = self.link();
-        let taken = Tally {
-            jobs: held.jobs.saturating_add(self.withheld.jobs),
-            footprint: held.footprint.plus(self.withheld.footprint),
-        };
-        link.admits(need, self.snapshot.usable.capped_by(link.capacity), taken, on_link).is_ok()
+        link.admits(need, total.capped_by(link.capacity), held.plus(self.withheld), on_link).is_ok()
     }
 
     fn queued(&self) -> u32 {

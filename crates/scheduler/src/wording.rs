@@ -24,6 +24,14 @@ impl Explanation {
             Conclusion::Awaits => {
                 format!("It waits for {bes}, which is busy but should finish it sooner than any BES with room now.")
             }
+            Conclusion::Evicts => format!("It starts at {bes} as soon as the jobs that are stopping there have gone."),
+            Conclusion::Holds => {
+                format!("It waits for {bes} ({standing}), where the room that comes free is held for it.")
+            }
+            Conclusion::UserJobs(max) => {
+                format!("It waits because this queue allows one user {} at a time.", counted(max, "job"))
+            }
+            Conclusion::UserCores(max) => format!("It waits because this queue allows one user {max} at a time."),
             Conclusion::Blocked if matches!(standing, Standing::Unsuited(_)) => {
                 format!("It waits because no known BES could run it ({bes}: {standing}).")
             }
@@ -40,6 +48,7 @@ impl Explanation {
             return if alone { "the only BES able to run it" } else { "the only BES with room for it" }.into();
         };
         match ground {
+            Ground::Deadline => format!("for a start by the deadline, unlike at {rival}"),
             Ground::Finish => format!("for an earlier finish than at {rival}"),
             Ground::FreeNow => format!("which had room at once, unlike {rival}"),
             Ground::Cost => format!("which leaves the dearer hardware of {rival} free"),
@@ -56,6 +65,7 @@ impl Candidate {
         match (self.chosen, self.lost_on) {
             (true, _) if matches!(standing, Standing::Busy(_)) => format!("{standing}, but worth waiting for"),
             (true, _) => format!("chosen: {standing}"),
+            (false, Some(Ground::Deadline)) => format!("{standing}, but a start after the deadline"),
             (false, Some(Ground::Finish)) => format!("{standing}, but a later finish"),
             (false, Some(Ground::FreeNow)) => format!("{standing}, while another has room at once"),
             (false, Some(Ground::Cost)) => format!("{standing}, but with dearer hardware"),

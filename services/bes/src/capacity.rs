@@ -105,7 +105,13 @@ pub(crate) fn snapshot(config: &BesConfig, view: &View, queue: &Name) -> BesSnap
     let (survey, all) = (view.survey(config, queue), offer(config, view, queue).capacity());
     let idle = survey.idle.map(|idle| if view.stalled { Footprint::default() } else { idle });
     let usable = idle.map_or(all, |idle| idle.plus(view.ours).capped_by(all));
-    BesSnapshot { usable, expected_wait: view.expected_wait, closed: survey.closed, closes_at: None }
+    BesSnapshot {
+        usable,
+        expected_wait: view.expected_wait,
+        contested: view.stalled,
+        closed: survey.closed,
+        closes_at: None,
+    }
 }
 
 /// Each cluster comes with what its attempts hold, which a closed one still counts as usable.
@@ -116,6 +122,7 @@ pub(crate) fn joint_snapshot(clusters: &[(BesSnapshot, Footprint)]) -> BesSnapsh
     BesSnapshot {
         usable: usable.fold(Footprint::default(), Footprint::plus),
         expected_wait: open().map(|snapshot| snapshot.expected_wait).min().unwrap_or_default(),
+        contested: open().any(|snapshot| snapshot.contested),
         closed: clusters.first().filter(|_| open().next().is_none()).and_then(|(snapshot, _)| snapshot.closed.clone()),
         closes_at: loosest(open().map(|snapshot| snapshot.closes_at)),
     }

@@ -1,6 +1,8 @@
 //! Behaviour, tested through the crate's public functions.
 
+mod backfill;
 mod capacity;
+mod deadlines;
 mod explanations;
 mod matching;
 mod policies;

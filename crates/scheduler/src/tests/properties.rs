@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use gridcoop_model::{Bytes, Cores, Footprint, Name, Policy};
+use gridcoop_model::{Backfill, Bytes, Cores, Footprint, Name, Order, Policy, Timestamp};
 
 use super::world::{World, bes, job, node, seconds};
-use crate::{Bes, Live, Placement, Waiting, WaitingId};
+use crate::{Bes, Live, Placement, Plan, Waiting, WaitingId};
 
 const QUEUES: [&str; 3] = ["high", "regular", "low"];
 
@@ -34,6 +34,7 @@ fn random_bes(rng: &mut Rng, called: &str) -> Bes {
 
 fn random_job(rng: &mut Rng, number: u64, inputs: bool) -> Waiting {
     let waiting = job(number, rng.u32(1..4)).queued_in(QUEUES[rng.usize(..3)]).times(rng.u32(1..4));
+    let waiting = waiting.by(["ada", "bo"][rng.usize(..2)]);
     let waiting = waiting.lasting(rng.u64(1..3) * 30).megabits(if inputs { rng.u64(0..3) * 500 } else { 0 });
     waiting.asking(|asked| match rng.u8(..6) {
         0 => asked.gpus = Some(1),
@@ -43,7 +44,7 @@ fn random_job(rng: &mut Rng, number: u64, inputs: bool) -> Waiting {
 }
 
 /// Calls `check` after every round of many seeded runs.
-fn after_each_round(inputs: bool, check: impl Fn(&Books, &[Placement], u64)) {
+fn after_each_round(inputs: bool, terms: fn(&mut World, &mut Rng), mut check: impl FnMut(&Books, &Plan, u64)) {
     let mut total = 0;
     for seed in 0..150 {
         let rng = &mut Rng::with_seed(seed);
@@ -54,6 +55,7 @@ fn after_each_round(inputs: bool, check: impl Fn(&Books, &[Placement], u64)) {
         }
         world.queues.iter_mut().for_each(|queue| queue.policy = Policy::ALL[rng.usize(..Policy::ALL.len())]);
         world.limit = if rng.bool() { 1000 } else { rng.usize(1..4) };
+        terms(&mut world, rng);
         let mut books = Books { world, waiting: BTreeMap::new(), live: Vec::new() };
         for round in 0..12 {
             for number in 0..rng.u64(0..4) {
@@ -62,16 +64,29 @@ fn after_each_round(inputs: bool, check: impl Fn(&Books, &[Placement], u64)) {
             let plan = books.world.plan();
             assert!(plan.wake_at.is_none_or(|wake| wake >= books.world.now), "seed {seed}");
             plan.placements.iter().for_each(|made| books.start(made));
-            check(&books, &plan.placements, seed);
+            check(&books, &plan, seed);
+            plan.evictions.iter().for_each(|eviction| books.stop(eviction.attempt));
             total += plan.placements.len();
 
             let now = books.world.now + seconds(rng.u64(1..40));
             books.world.now = now;
-            let ended = books.live.extract_if(.., |live| live.expected_end <= now && rng.u8(..4) > 0);
+            let ended = books.live.extract_if(.., |live| (live.leaving || live.expected_end <= now) && rng.u8(..4) > 0);
             ended.for_each(|live| books.world.occupancy.remove(live.attempt));
         }
     }
     assert!(total > 2000, "only {total} placements were checked");
+}
+
+/// Only the order of queues decides who gets room.
+fn plain(world: &mut World, _: &mut Rng) {
+    world.queues.iter_mut().for_each(|queue| queue.max_delay = None);
+}
+
+fn mixed(world: &mut World, rng: &mut Rng) {
+    for queue in &mut world.queues {
+        queue.backfill = Backfill::ALL[rng.usize(..Backfill::ALL.len())];
+        queue.order = Order::ALL[rng.usize(..Order::ALL.len())];
+    }
 }
 
 impl Books {
@@ -94,11 +109,17 @@ impl Books {
             leaving: false,
             running: false,
             expected_end: end,
-            latest_end: end + seconds(10),
+            latest_end: end,
         };
         self.world.occupancy.put(live.clone());
         self.live.push(live);
         self.put(Waiting { count: waiting.count.checked_sub(1).expect("a member was placed twice"), ..waiting });
+    }
+
+    fn stop(&mut self, attempt: gridcoop_model::AttemptId) {
+        let live = self.live.iter_mut().find(|live| live.attempt == attempt).unwrap();
+        live.leaving = true;
+        self.world.occupancy.put(live.clone());
     }
 
     fn still_waiting(&self) -> impl Iterator<Item = &Waiting> {
@@ -135,7 +156,7 @@ fn could_start(waiting: &Waiting, live: &[Live], bes: &Bes) -> bool {
 
 #[test]
 fn no_bes_or_link_goes_over_capacity() {
-    after_each_round(true, |books, _, seed| {
+    after_each_round(true, mixed, |books, _, seed| {
         for bes in books.world.fleet.iter() {
             let footprints = on(&books.live, bes).map(|live| live.footprint);
             assert_eq!(books.world.occupancy.held(&bes.name), sum(footprints.clone()), "seed {seed}");
@@ -153,7 +174,7 @@ fn no_bes_or_link_goes_over_capacity() {
 
 #[test]
 fn no_lower_queue_takes_what_a_waiting_higher_job_could_use() {
-    after_each_round(true, |books, placements, seed| {
+    after_each_round(true, plain, |books, Plan { placements, .. }, seed| {
         let rank = |queue: &Name| QUEUES.iter().position(|known| *known == queue.as_str());
         for waiting in books.still_waiting() {
             let by_lower = placements.iter().filter(|made| rank(&made.queue) > rank(&waiting.queue)).count();
@@ -173,7 +194,7 @@ fn no_lower_queue_takes_what_a_waiting_higher_job_could_use() {
 #[test]
 fn jobs_of_one_shape_start_first_come_first_served() {
     // An older job may choose to wait for a busy BES, but without inputs only rather than enter a site's queue.
-    after_each_round(false, |books, placements, seed| {
+    after_each_round(false, plain, |books, Plan { placements, .. }, seed| {
         for (made, passed) in placements.iter().flat_map(|made| books.still_waiting().map(move |left| (made, left))) {
             let alike = passed.queue == made.queue && passed.shape == books.waiting[&made.id].shape;
             assert!(!alike || made.id <= passed.id || !made.wait.is_zero(), "seed {seed}");
@@ -184,11 +205,103 @@ fn jobs_of_one_shape_start_first_come_first_served() {
 
 #[test]
 fn without_inputs_no_job_waits_beside_room() {
-    after_each_round(false, |books, _, seed| {
+    after_each_round(false, plain, |books, _, seed| {
         let sites_queue = books.world.fleet.iter().any(|bes| bes.offers.values().any(|offer| offer.max_queued > 0));
         if books.world.limit == 1000 && !sites_queue {
             let idle = |waiting| books.world.fleet.iter().any(|bes| could_start(waiting, &books.live, bes));
             assert!(!books.still_waiting().any(idle), "seed {seed}");
         }
     });
+}
+
+#[test]
+fn with_backfill_no_lower_job_starts_where_a_higher_one_as_small_and_short_waits() {
+    let uncapped = |world: &mut World, rng: &mut Rng| {
+        mixed(world, rng);
+        for bes in world.fleet.iter().cloned().collect::<Vec<_>>() {
+            world.fleet.put(bes.offering(|offer| (offer.link_max_jobs, offer.link_max_cores) = (None, None)));
+        }
+    };
+    let mut compared = 0;
+    after_each_round(false, uncapped, |books, plan, seed| {
+        let rank = |queue: &Name| QUEUES.iter().position(|known| *known == queue.as_str());
+        // A high job may be waiting for room that is being freed for it.
+        let settled = plan.evictions.is_empty() && books.live.iter().all(|live| !live.leaving);
+        for made in plan.placements.iter().filter(|_| settled && books.world.limit == 1000) {
+            let placed = &books.waiting[&made.id].shape.resources;
+            let bes = books.world.fleet.get(&made.bes).unwrap();
+            for higher in books.still_waiting().filter(|waiting| rank(&waiting.queue) < rank(&made.queue)) {
+                let asked = &higher.shape.resources;
+                let is_within = asked.footprint().fits_in(placed.footprint()) && asked.time <= placed.time;
+                // Unless it passed over the site's queue, to wait for a busy BES.
+                assert!(!is_within || bes.offers[&made.queue].max_queued > 0, "seed {seed}: {:?}", higher.id);
+                compared += 1;
+            }
+        }
+    });
+    assert!(compared > 100, "only {compared} pairs were compared");
+}
+
+#[test]
+fn every_eviction_is_needed_and_takes_the_newest() {
+    let mut checked = 0;
+    after_each_round(false, mixed, |books, plan, seed| {
+        for eviction in &plan.evictions {
+            let victim = books.live.iter().find(|live| live.attempt == eviction.attempt).unwrap();
+            assert!(victim.preemptible && !victim.leaving && eviction.queue.as_str() == "high", "seed {seed}");
+            let (waiting, bes) = (&books.waiting[&eviction.id], books.world.fleet.get(&victim.bes).unwrap());
+            let is_victim = |live: &Live| plan.evictions.iter().any(|other| other.attempt == live.attempt);
+            let spared = on(&books.live, bes).filter(|live| live.preemptible && !live.leaving && !is_victim(live));
+            // One that this round has placed is newer, but came after the eviction.
+            for alike in spared.filter(|live| live.footprint == victim.footprint && live.since < books.world.now) {
+                assert!(alike.since <= victim.since, "seed {seed}: a newer job was spared");
+            }
+            // With one high member waiting, it is known whom the room is for.
+            if books.still_waiting().filter(|it| it.queue == waiting.queue).map(|it| it.count).sum::<u32>() == 1 {
+                let by_lower = plan.placements.iter().filter(|made| made.queue != waiting.queue).count();
+                let before = &books.live[..books.live.len() - by_lower];
+                let staying = |live: &[Live]| -> Vec<Live> {
+                    live.iter().filter(|live| !live.leaving && !is_victim(live)).cloned().collect()
+                };
+                let sparing = [staying(before), vec![victim.clone()]].concat();
+                assert!(could_start(waiting, &staying(&books.live), bes), "seed {seed}: evicted in vain");
+                assert!(!could_start(waiting, &sparing, bes), "seed {seed}: one too many");
+                checked += 1;
+            }
+        }
+    });
+    assert!(checked > 10, "only {checked} evictions were checked");
+}
+
+/// When a job as wide as a BES starts, amid an endless stream of narrow ones that end at or before their limits.
+fn start_of_a_wide_job(seed: u64, backfill: Backfill) -> Option<Timestamp> {
+    let rng = &mut Rng::with_seed(seed);
+    let policy = Policy::ALL[rng.usize(..Policy::ALL.len())];
+    let world = World::new(policy, [bes("dale", 8), bes("hill", 8)], []).queues(|queue| queue.backfill = backfill);
+    let mut books = Books { world, waiting: BTreeMap::new(), live: Vec::new() };
+    for second in 0..400 {
+        let now = Timestamp::from_seconds(second);
+        books.world.now = now;
+        let ended = books.live.extract_if(.., |live| live.expected_end <= now || rng.u8(..60) == 0);
+        ended.for_each(|live| books.world.occupancy.remove(live.attempt));
+        let narrow = job(second as u64, 1).lasting(rng.u64(20..60)).queued_in(QUEUES[rng.usize(1..3)]);
+        books.put(if second == 15 { job(15, 8) } else { narrow });
+        for made in books.world.plan().placements {
+            if made.id.job.0 == 15 {
+                return Some(now);
+            }
+            books.start(&made);
+        }
+    }
+    None
+}
+
+#[test]
+fn under_easy_no_wide_job_starves() {
+    for seed in 0..40 {
+        // What ran when it came has 60 s at most.
+        let start = start_of_a_wide_job(seed, Backfill::Easy);
+        assert!(start.is_some_and(|start| start <= Timestamp::from_seconds(15 + 60)), "seed {seed}: {start:?}");
+    }
+    assert_eq!(start_of_a_wide_job(0, Backfill::Skip), None);
 }

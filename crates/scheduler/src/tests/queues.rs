@@ -1,6 +1,6 @@
-use gridcoop_model::{JobId, Policy};
+use gridcoop_model::{Cores, JobId, Order, Policy};
 
-use super::world::{World, bes, id, job, name};
+use super::world::{World, bes, id, job, name, seconds};
 use crate::{Waiting, WaitingId};
 
 #[test]
@@ -48,7 +48,7 @@ fn the_limit_asks_for_another_round_and_gives_nothing_away() {
     world.limit = 2;
     assert_eq!((world.picks(), world.plan().wake_at), ("1:hill 1:hill 2:hill".into(), Some(world.now)));
     world.limit = 5;
-    assert_eq!(world.plan().wake_at, None);
+    assert_eq!(world.plan().wake_at, Some(world.now + seconds(600)));
 }
 
 #[test]
@@ -57,4 +57,26 @@ fn room_that_a_higher_job_passes_over_is_kept_from_lower_queues() {
     let mut world = World::new(Policy::Balanced, [bes("fast", 1), bes("slow", 3)], jobs).linked("slow", 1);
     world.run("fast", 1, 5, 5);
     assert_eq!(world.picks(), "2:slow 2:slow");
+}
+
+#[test]
+fn fair_order_serves_the_user_who_holds_the_fewest_cores() {
+    let jobs = [job(1, 1).times(99), job(2, 2).by("bo").times(99), job(3, 1).by("cy"), job(4, 1).by("cy")];
+    let mut world = World::new(Policy::Balanced, [bes("hill", 8)], jobs).queues(|queue| queue.order = Order::Fair);
+    assert_eq!(world.picks().replace(":hill", ""), "1 2 3 1 4 1 1");
+    world.run("hill", 3, 9, 9);
+    assert_eq!(world.picks().replace(":hill", ""), "2 3 4 1");
+}
+
+#[test]
+fn a_users_caps_count_one_queue_and_hold_back_nobody_else() {
+    let capped = |cap: fn(&mut _)| {
+        let jobs = [job(1, 2).times(2), job(2, 2), job(3, 2).by("bo"), job(4, 2).queued_in("low")];
+        let mut world = World::new(Policy::Balanced, [bes("hill", 64)], jobs).easy().queues(cap);
+        world.run("hill", 1, 9, 9);
+        (world.picks(), world.why(2).summary().replace("It waits because this queue allows one user ", ""))
+    };
+    assert_eq!(capped(|it| it.max_user_jobs = Some(2)), ("1:hill 3:hill 4:hill".into(), "2 jobs at a time.".into()));
+    let cores = capped(|it| it.max_user_cores = Some(Cores(6)));
+    assert_eq!(cores, ("1:hill 1:hill 3:hill 4:hill".into(), "6 cores at a time.".into()));
 }

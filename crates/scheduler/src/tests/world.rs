@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gridcoop_model::{
-    AttemptId, Bandwidth, BesOffer, BesSnapshot, Bytes, Cores, Factor, Footprint, JobId, Name, NodeKind, Owner, Policy,
-    Queue, Resources, Timestamp,
+    AttemptId, Backfill, Bandwidth, BesOffer, BesSnapshot, Bytes, Cores, Factor, Footprint, JobId, Name, NodeKind,
+    Owner, Policy, Queue, Resources, Timestamp,
 };
 
 use crate::{Backlog, Bes, Explanation, Fleet, Live, Occupancy, Plan, Round, Shape, Waiting, WaitingId};
@@ -109,6 +109,10 @@ impl Waiting {
         Self { count, ..self }
     }
 
+    pub(crate) fn by(self, user: &str) -> Self {
+        self.shaped(|shape| shape.owner.user = name(user))
+    }
+
     pub(crate) fn queued_in(self, queue: &str) -> Self {
         Self { queue: name(queue), ..self }
     }
@@ -132,11 +136,21 @@ impl World {
         fleet: impl IntoIterator<Item = Bes>,
         jobs: impl IntoIterator<Item = Waiting>,
     ) -> Self {
-        let queues = Queue::standard().into_iter().map(|queue| Queue { policy, ..queue }).collect();
+        let queues =
+            Queue::standard().into_iter().map(|queue| Queue { policy, backfill: Backfill::Skip, ..queue }).collect();
         let mut world = Self { queues, limit: 1000, ..Self::default() };
         fleet.into_iter().for_each(|bes| world.fleet.put(bes));
         jobs.into_iter().for_each(|job| world.backlog.put(job));
         world
+    }
+
+    pub(crate) fn queues(mut self, change: impl Fn(&mut Queue)) -> Self {
+        self.queues.iter_mut().for_each(change);
+        self
+    }
+
+    pub(crate) fn easy(self) -> Self {
+        self.queues(|queue| queue.backfill = Backfill::Easy)
     }
 
     pub(crate) fn linked(mut self, bes: &str, megabits: u64) -> Self {

@@ -1,0 +1,243 @@
+//! Walks the queues in rank order, and keeps count of the room that each step takes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gridcoop_model::{Backfill, Cores, Name, Order, Queue, Timestamp};
+
+use crate::backlog::{Entry, Line};
+use crate::decision::{Decision, Question};
+use crate::explanation::{Conclusion, Standing};
+use crate::occupancy::Tally;
+use crate::site::{Opening, Site};
+use crate::turns::{Turn, Turns};
+use crate::{Eviction, Placement, Plan, Round, Shape, WaitingId};
+
+/// Past this many reservations in a round, jobs take the best BES that has room.
+const RESERVATIONS: usize = 256;
+/// For how many blocked members of a queue a round looks for room to hold.
+const HOLDS: usize = 256;
+/// How many BESes a placement's explanation keeps.
+const KEPT_CANDIDATES: usize = 8;
+
+pub(crate) struct Planner<'a> {
+    round: &'a Round<'a>,
+    pub sites: Vec<Result<Site<'a>, Standing>>,
+    reservations: usize,
+    /// Holds room for every blocked member. That is no plan to act on, but tells when those behind should start.
+    pub foresees: bool,
+    progress: Progress<'a>,
+    pub plan: Plan,
+}
+
+/// Of the queue being served.
+#[derive(Default)]
+struct Progress<'a> {
+    /// Members placed, or sure of room that is being freed.
+    by_shape: HashMap<&'a Shape, u64>,
+    /// What those, and the members with reservations, will hold.
+    by_user: HashMap<&'a Name, Tally>,
+    /// Members placed or evicted for, which count towards the round's limit.
+    acted: usize,
+    holds_left: usize,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(round: &'a Round<'a>) -> Self {
+        let sites = round.fleet.iter().map(|bes| Site::new(round, bes)).collect();
+        Self { round, sites, reservations: 0, foresees: false, progress: Progress::default(), plan: Plan::default() }
+    }
+
+    /// Plans a queue's entries, or only those ahead of one. Says whether that one's turn came.
+    pub(crate) fn serve(&mut self, queue: &'a Queue, until: Option<WaitingId>) -> bool {
+        let may_hold = self.foresees || queue.backfill == Backfill::Easy;
+        self.progress = Progress { holds_left: if may_hold { HOLDS } else { 0 }, ..Progress::default() };
+        let Some(line) = self.round.backlog.line(&queue.name) else { return false };
+        self.sites.iter_mut().flatten().for_each(|site| site.turn_to(&queue.name));
+        self.note_deadlines(queue, line);
+        let reached = self.walk(queue, line, until);
+        if self.progress.by_shape.values().sum::<u64>() < line.members {
+            let linked = self.round.fleet.iter().filter(|bes| bes.offers.contains_key(&queue.name));
+            if let Some(rested) = linked.filter_map(|bes| bes.resting_until).filter(|at| *at > self.round.now).min() {
+                self.wake_by(rested);
+            }
+        }
+        reached
+    }
+
+    fn note_deadlines(&mut self, queue: &Queue, line: &Line) {
+        let Some(max_delay) = queue.max_delay else { return };
+        for (count, (since, id)) in line.by_age().enumerate() {
+            let deadline = since + max_delay.0;
+            if deadline > self.round.now || count == self.round.limit {
+                return self.wake_by(deadline.max(self.round.now));
+            }
+            self.plan.late.push((queue.name.clone(), id));
+        }
+    }
+
+    /// Every turn takes room, uses up a reservation, or drops a shape or a late entry, and that bounds the work.
+    fn walk(&mut self, queue: &'a Queue, line: &'a Line, until: Option<WaitingId>) -> bool {
+        if !self.may_act(queue) {
+            return false;
+        }
+        let mut turns = Turns::new(line, queue.order, |user| self.cores_of(queue, user));
+        while self.may_act(queue)
+            && let Some(turn @ Turn { id, lane, entry }) = turns.next(|user| self.cores_of(queue, user))
+        {
+            if until.is_some_and(|until| id == until || (queue.order == Order::FirstCome && id > until)) {
+                return until == Some(id);
+            }
+            let question = self.question(queue, lane.shape(), entry);
+            if question.time_left() == Some(Duration::ZERO) {
+                turns.pass_over(turn);
+            } else if let Ok(decision) = self.consider(&question) {
+                if self.progress.acted == self.round.limit && decision.acts() {
+                    self.wake_by(self.round.now);
+                    break;
+                }
+                self.carry_out(id, &question, decision);
+                turns.follow(turn);
+            }
+        }
+        false
+    }
+
+    /// What to do for a member now, or why nothing.
+    pub(crate) fn consider(&mut self, question: &Question) -> Result<Decision, Conclusion> {
+        self.check_caps(question)?;
+        let decision = question.decide(&self.sites, self.reservations < RESERVATIONS);
+        let must_evict = !decision.as_ref().is_some_and(|decision| decision.bids().any(|bid| bid.is_assured()));
+        let eviction = must_evict.then(|| question.evict(&self.sites)).flatten();
+        eviction.or(decision).or_else(|| self.hold(question)).ok_or(Conclusion::Blocked)
+    }
+
+    /// A queue with a deadline holds room only for jobs that then start in time: the others are about to leave it.
+    fn hold(&mut self, question: &Question) -> Option<Decision> {
+        if !question.suited.iter().any(|at| self.sites[*at].is_ok()) {
+            return None;
+        }
+        self.progress.holds_left = self.progress.holds_left.checked_sub(1)?;
+        let horizon = question.time_left().filter(|_| !self.foresees);
+        let decision = question.hold(&self.sites, horizon)?;
+        if horizon.is_none() && !self.foresees {
+            self.progress.holds_left = 0;
+        }
+        Some(decision)
+    }
+
+    pub(crate) fn carry_out(&mut self, id: WaitingId, question: &Question<'a>, decision: Decision) {
+        let (chosen, estimate, queue) = (decision.chosen, decision.chosen.estimate, &question.queue.name);
+        let need = question.shape.resources.footprint();
+        self.progress.acted += usize::from(decision.acts());
+        // A job that room is held for may start long after its user's others have ended.
+        if decision.conclusion != Conclusion::Holds {
+            self.progress.by_user.entry(&question.shape.owner.user).or_default().add(1, need);
+        }
+        match decision.conclusion {
+            Conclusion::Ready => {
+                let explanation = question.explain(&self.sites, Some(&decision), Conclusion::Placed, KEPT_CANDIDATES);
+                self.plan.placements.push(Placement {
+                    id,
+                    queue: queue.clone(),
+                    bes: explanation.candidates[0].bes.clone(),
+                    wait: estimate.wait,
+                    transfer: estimate.transfer,
+                    run: estimate.run,
+                    explanation,
+                });
+            }
+            Conclusion::Awaits => {
+                self.reservations += 1;
+                if decision.patience < Duration::MAX {
+                    self.wake_by(self.round.now + decision.patience);
+                }
+            }
+            _ => {}
+        }
+        if chosen.opening != Opening::Later {
+            *self.progress.by_shape.entry(question.shape).or_default() += 1;
+        }
+        let site = self.sites[chosen.site].as_mut().expect("a BES that bids takes jobs");
+        for attempt in decision.victims {
+            site.evict(attempt);
+            self.plan.evictions.push(Eviction { attempt, id, queue: queue.clone() });
+        }
+        site.take(need, chosen.opening, estimate);
+    }
+
+    /// Keeps from lower queues the room that the queue just served could still use now.
+    ///
+    /// It leaves such room only by waiting for a busy BES, or by reaching the round's limit.
+    pub(crate) fn withhold(&mut self, queue: &'a Queue) {
+        let Some(line) = self.round.backlog.line(&queue.name) else { return };
+        let at_limit = self.progress.acted >= self.round.limit;
+        if !((at_limit || self.reservations > 0) && self.sites.iter().flatten().any(Site::has_room)) {
+            return;
+        }
+        let mut claims = Vec::new();
+        for lane in line.lanes() {
+            let (shape, need) = (lane.shape(), lane.shape().resources.footprint());
+            let left = lane.members - self.progress.by_shape.get(&**shape).unwrap_or(&0);
+            let held = self.round.occupancy.of_user(&queue.name, &shape.owner.user);
+            let left = left.try_into().unwrap_or(u32::MAX).min(under_caps(queue, held, need.cores));
+            for at in self.round.fleet.suited(&queue.name, shape).iter() {
+                claims.extend(self.sites[*at].as_ref().ok().map(|site| (*at, site.places(need, left), need)));
+            }
+        }
+        for (at, count, need) in claims {
+            self.sites[at].iter_mut().for_each(|site| site.withhold(count, need));
+        }
+    }
+
+    pub(crate) fn question(&self, queue: &'a Queue, shape: &'a Arc<Shape>, entry: Entry) -> Question<'a> {
+        Question { round: self.round, queue, shape, entry, suited: self.round.fleet.suited(&queue.name, shape) }
+    }
+
+    /// Lets one more blocked member look for room to hold. Says whether all before it could.
+    pub(crate) fn allow_hold(&mut self) -> bool {
+        std::mem::replace(&mut self.progress.holds_left, 1) > 0
+    }
+
+    fn check_caps(&self, Question { queue, shape, .. }: &Question) -> Result<(), Conclusion> {
+        if queue.max_user_jobs.is_none() && queue.max_user_cores.is_none() {
+            return Ok(());
+        }
+        let held = self.held_by(queue, &shape.owner.user);
+        match (queue.max_user_jobs, queue.max_user_cores) {
+            (Some(max), _) if held.jobs >= max => Err(Conclusion::UserJobs(max)),
+            (_, Some(max)) if held.footprint.plus(shape.resources.footprint()).cores > max => {
+                Err(Conclusion::UserCores(max))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn held_by(&self, queue: &Queue, user: &Name) -> Tally {
+        let added = self.progress.by_user.get(user).copied().unwrap_or_default();
+        self.round.occupancy.of_user(&queue.name, user).plus(added)
+    }
+
+    fn cores_of(&self, queue: &Queue, user: &Name) -> Cores {
+        self.held_by(queue, user).footprint.cores
+    }
+
+    /// Whether any of this queue's members could still take room, or have some freed.
+    fn may_act(&self, queue: &Queue) -> bool {
+        let has_deadline = queue.max_delay.is_some();
+        ((self.foresees || has_deadline) && self.progress.holds_left > 0)
+            || self.sites.iter().flatten().any(|site| site.has_room() || (has_deadline && site.may_free()))
+    }
+
+    fn wake_by(&mut self, time: Timestamp) {
+        self.plan.wake_at = Some(self.plan.wake_at.map_or(time, |planned| planned.min(time)));
+    }
+}
+
+/// How many more members of one size a user's caps allow.
+fn under_caps(queue: &Queue, held: Tally, each: Cores) -> u32 {
+    let jobs = queue.max_user_jobs.map(|max| max.saturating_sub(held.jobs));
+    let cores = queue.max_user_cores.map(|max| max.0.saturating_sub(held.footprint.cores.0) / each.0.max(1));
+    jobs.into_iter().chain(cores).min().unwrap_or(u32::MAX)
+}

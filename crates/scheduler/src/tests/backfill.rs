@@ -1,0 +1,54 @@
+use gridcoop_model::Policy;
+
+use super::world::{World, bes, id, job, seconds};
+use crate::{Start, Waiting, expected_start};
+
+/// Two of eight cores are free, and the others for certain in 100 s.
+fn world(jobs: impl IntoIterator<Item = Waiting>) -> World {
+    let mut world = World::new(Policy::Balanced, [bes("hill", 8)], jobs).easy();
+    world.run("hill", 6, 50, 100);
+    world
+}
+
+#[test]
+fn only_what_ends_in_time_or_fits_beside_it_passes_the_oldest_blocked_job() {
+    for queue in ["regular", "low"] {
+        let passing = |wide, limit| world([job(1, wide), job(2, 2).lasting(limit).queued_in(queue)]).picks();
+        assert_eq!([passing(8, 100), passing(8, 101), passing(6, 101)], ["2:hill", "", "2:hill"]);
+    }
+    let world = world([job(1, 8), job(2, 1)]);
+    let held = "It waits for hill (only 2 cores free), where the room that comes free is held for it.";
+    assert_eq!((world.why(1).summary(), world.reason(2)), (held.into(), "its room is kept for jobs ahead".into()));
+}
+
+#[test]
+fn room_is_held_for_one_job_of_a_queue() {
+    assert_eq!(world([job(1, 3), job(2, 8), job(3, 2).lasting(9000)]).picks(), "3:hill");
+}
+
+#[test]
+fn a_job_that_nothing_can_run_holds_no_room() {
+    assert_eq!(world([job(1, 9), job(2, 8), job(3, 2), job(4, 1).lasting(60)]).picks(), "4:hill");
+}
+
+#[test]
+fn a_wide_job_gets_its_turn_in_the_queue_of_a_cluster_that_is_never_idle() {
+    let mut world = World::new(Policy::Balanced, [bes("hill", 8).crowded(6, 1, 0)], [job(1, 8), job(2, 1)]).easy();
+    let live = world.run("hill", 2, 50, 100);
+    assert_eq!(world.picks(), "");
+    world.occupancy.remove(live.attempt);
+    assert_eq!(world.picks(), "1:hill");
+}
+
+#[test]
+fn the_expected_start_counts_the_blocked_jobs_ahead() {
+    let start = |world: &World, job| expected_start(&world.round(), id(job));
+    let after = |wait, at_least| Some(Start { wait: seconds(wait), at_least });
+    let short = world([job(1, 8).lasting(60).times(3), job(2, 8), job(3, 1).lasting(60), job(4, 9)]);
+    assert_eq!(
+        [1, 2, 3, 4].map(|job| start(&short, job)),
+        [after(100, false), after(280, false), after(0, false), None]
+    );
+    let long = world([job(1, 8).lasting(1).times(1_000_000), job(2, 8)]);
+    assert_eq!(start(&long, 2), after(100 + 256, true));
+}
