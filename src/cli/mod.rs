@@ -16,6 +16,7 @@ mod output;
 mod people;
 mod profile;
 mod progress;
+mod project;
 mod run;
 mod site;
 mod status;
@@ -121,6 +122,9 @@ pub(crate) enum Command {
     /// What jobs cost, and what institutions owe each other
     #[command(subcommand)]
     Ledger(ledger::Command),
+    /// What jobs are charged to: a PI, members, a grant code and a budget
+    #[command(subcommand)]
+    Project(project::Command),
     /// People's accounts (staff)
     #[command(subcommand)]
     User(people::UserCommand),
@@ -161,7 +165,8 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Credential(command) => credentials::run(command, json).await,
         Command::Profile(command) => profile::run(command, json).await,
         Command::Queue(command) => capacity::queue(&client()?, command, json).await,
-        Command::Ledger(command) => ledger::run(&client()?, command, json).await,
+        Command::Ledger(command) => ledger::run(command, json).await,
+        Command::Project(command) => project::run(&client()?, command, json).await,
         Command::User(command) => people::user(&client()?, command, json).await,
         Command::Institution(command) => people::institution(&client()?, command, json).await,
     }

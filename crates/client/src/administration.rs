@@ -1,11 +1,10 @@
-//! The co-operative itself: its people, institutions, BESes, queues and books.
+//! The co-operative itself: its people, institutions, BESes and queues.
 
-use gridcoop_model::{JobId, Name};
+use gridcoop_model::Name;
 use gridcoop_proto::v1;
 
-use crate::pages::paged;
 use crate::services::rpc;
-use crate::{Client, Error, Items};
+use crate::{Client, Error};
 
 impl Client {
     pub async fn who_am_i(&self) -> Result<v1::WhoAmIResponse, Error> {
@@ -56,18 +55,5 @@ impl Client {
     /// In rank order.
     pub async fn queues(&self) -> Result<Vec<v1::list_queues_response::Queue>, Error> {
         Ok(self.call(v1::ListQueuesRequest {}, rpc!(gridqueue.list_queues)).await?.queues)
-    }
-
-    /// One item for each charged attempt, in order of posting.
-    pub fn usage(&self, job: Option<JobId>) -> Items<'_, v1::Usage> {
-        paged(move |page_token| async move {
-            let request = v1::ListUsageRequest { job: job.map(|job| job.0), page_token };
-            let page = self.call(request, rpc!(ledger.list_usage)).await?;
-            Ok((page.usage, page.next_page_token))
-        })
-    }
-
-    pub async fn balances(&self) -> Result<Vec<v1::get_balances_response::Balance>, Error> {
-        Ok(self.call(v1::GetBalancesRequest {}, rpc!(ledger.get_balances)).await?.balances)
     }
 }

@@ -18,6 +18,7 @@ use crate::Error;
 const SETTINGS: &str = "client.toml";
 const AUTHORITY: &str = "ca.pem";
 const CREDENTIALS: &str = "credentials.toml";
+const LEDGER_KEYS: &str = "ledger-keys";
 const TOKEN: &str = "token.toml";
 
 #[derive(Debug, Clone)]
@@ -66,6 +67,15 @@ impl Home {
 
     pub fn ca_pem(&self) -> Result<Option<String>, Error> {
         self.read(AUTHORITY)
+    }
+
+    /// The public keys that exports made from here were sealed with, in hexadecimal.
+    pub fn ledger_keys(&self) -> Result<Vec<String>, Error> {
+        Ok(self.read(LEDGER_KEYS)?.unwrap_or_default().split_whitespace().map(String::from).collect())
+    }
+
+    pub fn add_ledger_key(&self, key: &str) -> Result<(), Error> {
+        self.write(LEDGER_KEYS, &(self.read(LEDGER_KEYS)?.unwrap_or_default() + key + "\n"))
     }
 
     pub(crate) fn credentials(&self) -> Result<Option<Credentials>, Error> {

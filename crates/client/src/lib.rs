@@ -3,6 +3,7 @@
 //! It prints nothing and reads no job files. It knows the services only by their contracts.
 
 mod administration;
+mod books;
 mod control;
 mod credentials;
 mod destination;

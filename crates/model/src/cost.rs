@@ -21,8 +21,12 @@ impl Cost {
 }
 
 impl Assignment {
+    /// Nothing for an overlong record, which the ledger refuses.
     pub fn cost(&self, usage: &UsageRecord, verdict: &Verdict) -> Cost {
-        let time = usage.run_time().min(self.longest()).min(verdict.decided_at.since(self.assigned_at));
+        if self.is_overlong(usage, verdict) {
+            return Cost::default();
+        }
+        let time = usage.run_time().min(self.billable(verdict));
         let missed = self.deadline.filter(|_| verdict.late);
         let rate = missed.map_or(self.rate, |deadline| Rate { factor: deadline.late_factor, ..self.rate });
         let share = |share| rate.share_of_price(share, self.cores, time);
@@ -32,6 +36,19 @@ impl Assignment {
             Ruling::Preempted => paid(time.saturating_sub(Duration::from_secs(self.free_seconds))),
             Ruling::SiteFault => Cost { billed: time, amount: Micros(-share(self.compensation).0), penalty: Micros(0) },
         }
+    }
+
+    /// The limit plus grace, or what the gridqueue saw if that is less.
+    pub fn billable(&self, verdict: &Verdict) -> Duration {
+        self.longest().min(verdict.decided_at.since(self.assigned_at))
+    }
+
+    /// Whether the record claims more than a slow kill or a wrong clock explains: twice what is billable, and an hour.
+    ///
+    /// Never for a site's own fault, or the site could escape compensation by overstating.
+    pub fn is_overlong(&self, usage: &UsageRecord, verdict: &Verdict) -> bool {
+        let believable = self.billable(verdict).saturating_mul(2).saturating_add(Duration::from_secs(3600));
+        verdict.ruling != Ruling::SiteFault && usage.run_time() > believable
     }
 
     /// What dispatch reserves against a budget.

@@ -2,15 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::text::{Invalid, invalid};
-use crate::{Bytes, Cores, Footprint, Name, Period, Queue, Resources, Timestamp};
+use crate::{Bytes, Cores, Day, Footprint, Name, Period, Queue, Resources};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Micros(pub i64);
+
+impl Micros {
+    /// The most that one budget or entry may be: a billion dollars. Sums of many still fit.
+    pub const LIMIT: Self = Self(1_000_000_000_000_000);
+
+    pub fn within_limit(self) -> Result<Self, Invalid> {
+        if self.0.unsigned_abs() <= Self::LIMIT.0.unsigned_abs() {
+            return Ok(self);
+        }
+        Err(invalid!("{self} is more than the limit of {}", Self::LIMIT))
+    }
+}
+
+/// Dollars: `500`, `$3.84`, `-0.000007`. A comma is refused, as it means different things in different places.
+impl FromStr for Micros {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (sign, size) = text.trim().strip_prefix('-').map_or((1, text.trim()), |size| (-1, size));
+        let size = size.strip_prefix('$').unwrap_or(size);
+        let (whole, fraction) = size.split_once('.').unwrap_or((size, "0"));
+        let digits = |part: &str, most| (1..=most).contains(&part.len()) && part.bytes().all(|b| b.is_ascii_digit());
+        match format!("{whole}{fraction:0<6}").parse::<i64>() {
+            Ok(micros) if digits(whole, 12) && digits(fraction, 6) => Self(sign * micros).within_limit(),
+            _ => Err(invalid!("{text:?} is not an amount; write dollars like 1500 or 3.84, with at most six decimals")),
+        }
+    }
+}
 
 /// Dollars and cents, with further digits only where they are not zero: `$3.84`, `-$0.000007`.
 impl fmt::Display for Micros {
@@ -83,6 +112,9 @@ impl Rate {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
+    /// `None` for the first list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Day>,
     pub core_hour_micros: u32,
     /// By feature; the largest applies. Any GPU counts as `gpu`.
     pub multipliers: BTreeMap<Name, Factor>,
@@ -96,22 +128,11 @@ pub struct Prices {
     pub free_if_preempted: Period,
 }
 
-/// The price lists over time.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct PriceLists(Prices);
-
-impl PriceLists {
-    /// The list in force. An attempt keeps the prices of the instant at which it was assigned.
-    pub fn at(&self, _time: Timestamp) -> &Prices {
-        &self.0
-    }
-}
-
 impl Default for Prices {
     fn default() -> Self {
         let multipliers = [("gpu", 5), ("large-memory", 3), ("knl", 3), ("mic", 3), ("infiniband", 2)];
         Self {
+            from: None,
             core_hour_micros: 24_000,
             multipliers: multipliers.map(|(name, times)| (name.parse().expect("a name"), Factor(times * 1000))).into(),
             large_memory: Bytes(256 * Bytes::GIB),
@@ -190,6 +211,15 @@ mod tests {
         assert_eq!(price("regular", &cores(1), Duration::from_secs(1)), Micros(7));
         assert_eq!(price("regular", &cores(3), Duration::from_secs(1)), Micros(20));
         assert_eq!(price("low", &cores(1), Duration::from_secs(1)), Micros(3));
+    }
+
+    #[test]
+    fn amounts_are_read_exactly_or_refused() {
+        let read = ["500", " $3.84", "-0.000007", "-$1.5", "1000000000"].map(|text| text.parse::<Micros>().unwrap().0);
+        assert_eq!(read, [500_000_000, 3_840_000, -7, -1_500_000, Micros::LIMIT.0]);
+        for text in ["", "1,500", "1.", "1e3", "--1", "+1", "0.0000001", "1.2.3", "1000000000.01", "NaN"] {
+            assert!(text.parse::<Micros>().is_err(), "{text:?}");
+        }
     }
 
     #[test]

@@ -22,6 +22,11 @@ pub fn key_id(public_key: &[u8]) -> Digest {
     hashing::hash(public_key)
 }
 
+/// The key that a JWT claims to be signed with.
+pub fn signer_id(jwt: &str) -> Option<Digest> {
+    jsonwebtoken::decode_header(jwt).ok()?.kid?.parse().ok()
+}
+
 pub struct SigningKey {
     pkcs8: Vec<u8>,
     public: Vec<u8>,

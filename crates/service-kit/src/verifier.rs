@@ -106,9 +106,7 @@ impl Verifier {
     }
 
     async fn signer(&self, jwt: &str) -> Result<Option<KnownKey>, Status> {
-        let Some(id) = jsonwebtoken::decode_header(jwt).ok().and_then(|header| header.kid?.parse().ok()) else {
-            return Ok(None);
-        };
+        let Some(id) = crate::keys::signer_id(jwt) else { return Ok(None) };
         let cached = self.cache.lock().expect("no holder panics").get_mut(&id).map(|(checked, key)| {
             // A known key keeps serving while it is checked again, so a silent identity service stops nothing.
             if checked.elapsed() > RECHECK_AFTER {

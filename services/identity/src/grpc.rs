@@ -9,7 +9,7 @@ use gridcoop_proto::wire_time;
 use gridcoop_service_kit::caller::{Bes, Caller, Holder, User};
 use gridcoop_service_kit::database::status;
 use gridcoop_service_kit::verifier::KeySource;
-use gridcoop_service_kit::{Process, invalid, keys, now, tokens};
+use gridcoop_service_kit::{Process, config, invalid, keys, now, tokens};
 use tonic::{Request, Response, Status};
 
 use crate::accounts;
@@ -42,6 +42,11 @@ impl Service {
         let known = known.join(", ");
         Err(Status::not_found(format!("there is no institution {name}; add it first, or use one of {known}")))
     }
+}
+
+/// The ledger checks the names in projects and adjustments.
+fn ledger_or(caller: Caller, person: fn(Caller) -> Result<User, Status>) -> Result<(), Status> {
+    if caller == Caller::Holder(Holder::Service(config::LEDGER.into())) { Ok(()) } else { person(caller).map(drop) }
 }
 
 fn wire_user(user: &User) -> v1::User {
@@ -102,7 +107,7 @@ impl Identity for Service {
         &self,
         request: Request<v1::ListInstitutionsRequest>,
     ) -> Reply<v1::ListInstitutionsResponse> {
-        Caller::of(&request)?.user()?;
+        ledger_or(Caller::of(&request)?, Caller::user)?;
         Ok(Response::new(v1::ListInstitutionsResponse { names: self.database.institutions().await.map_err(status)? }))
     }
 
@@ -122,7 +127,7 @@ impl Identity for Service {
     }
 
     async fn list_users(&self, request: Request<v1::ListUsersRequest>) -> Reply<v1::ListUsersResponse> {
-        Caller::of(&request)?.staff()?;
+        ledger_or(Caller::of(&request)?, Caller::staff)?;
         let users = self.database.users().await.map_err(status)?.iter().map(wire_user).collect();
         Ok(Response::new(v1::ListUsersResponse { users }))
     }

@@ -1,33 +1,30 @@
-//! Entries, and the hashes that bind each to all before it.
+//! The hashes that bind each entry to all before it, and the receipts that bind it into its parties' accounts.
 //!
-//! An entry's hash is SHA-256 of the previous entry's hash (nothing, for the first) and its document's hash. So the
-//! chain can be followed through entries whose documents one may not see.
+//! An entry's hash is SHA-256 of the previous entry's hash (nothing, for the first) and its document's hash. Only staff
+//! can follow that chain, as it runs through everybody's dealings. An institution follows its receipts.
 
-use gridcoop_model::{Digest, Timestamp};
+use gridcoop_model::{Digest, Micros, Name, Timestamp};
+use gridcoop_service_kit::caller::Holder;
+use gridcoop_service_kit::config::LEDGER;
 use gridcoop_service_kit::hashing::{self, Hasher};
-use serde::Serialize;
+use gridcoop_service_kit::tokens::Statement;
+use serde::{Deserialize, Serialize};
 
-use crate::charge::{Charge, Posting};
+use crate::entry::{Document, Subject};
 
-/// What an entry is about. Each variant is one kind of entry.
-#[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum Subject<'a> {
-    Usage { usage: &'a Charge, evidence: Digest },
-}
-
-#[derive(Serialize)]
-struct Document<'a> {
-    number: i64,
-    posted_at: Timestamp,
-    #[serde(flatten)]
-    subject: Subject<'a>,
-    postings: Vec<Posting>,
+pub(crate) fn link(previous: Option<Digest>, text: &str) -> Digest {
+    let mut hasher = Hasher::default();
+    if let Some(previous) = previous {
+        hasher.update(&previous.0);
+    }
+    hasher.update(&hashing::hash(text).0);
+    hasher.finish()
 }
 
 pub(crate) struct Entry {
-    pub number: i64,
-    pub document: String,
+    pub document: Document,
+    /// The document as it is hashed.
+    pub text: String,
     pub previous_hash: Option<Digest>,
     pub hash: Digest,
 }
@@ -36,21 +33,58 @@ pub(crate) struct Entry {
 #[derive(Default)]
 pub(crate) struct Head {
     pub number: i64,
+    pub posted_at: Timestamp,
     pub hash: Option<Digest>,
 }
 
 impl Head {
-    pub(crate) fn append(&mut self, subject: Subject, postings: Vec<Posting>, posted_at: Timestamp) -> Entry {
+    pub(crate) fn append(&mut self, subject: Subject, now: Timestamp) -> Entry {
         self.number += 1;
-        let document = Document { number: self.number, posted_at, subject, postings };
-        let document = serde_json::to_string(&document).expect("an entry is plain data");
-        let mut hasher = Hasher::default();
-        if let Some(previous) = self.hash {
-            hasher.update(&previous.0);
-        }
-        hasher.update(&hashing::hash(&document).0);
-        let hash = hasher.finish();
-        Entry { number: self.number, document, previous_hash: self.hash.replace(hash), hash }
+        self.posted_at = self.posted_at.max(now);
+        let document =
+            Document { number: self.number, posted_at: self.posted_at, postings: subject.postings(), subject };
+        let text = serde_json::to_string(&document).expect("an entry is plain data");
+        let hash = link(self.hash, &text);
+        Entry { document, text, previous_hash: self.hash.replace(hash), hash }
+    }
+}
+
+/// How an account stands after some of its entries. The default is before the first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    /// How many entries it has.
+    pub position: i64,
+    pub balance_micros: Micros,
+}
+
+/// The ledger's word to one party of an entry. The other party never sees it.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub account: Name,
+    pub hash: Digest,
+    #[serde(flatten)]
+    pub standing: Standing,
+}
+
+impl Standing {
+    /// Moves past the account's next entry.
+    pub(crate) fn advance(&mut self, account: &Name, entry: &Entry) -> Receipt {
+        self.position += 1;
+        self.balance_micros.0 = self.balance_micros.0.saturating_add(entry.document.amount_for(account).0);
+        Receipt { account: account.clone(), hash: entry.hash, standing: *self }
+    }
+}
+
+pub(crate) fn is_ledger(holder: &Holder) -> bool {
+    matches!(holder, Holder::Service(name) if name == LEDGER)
+}
+
+impl Statement for Receipt {
+    const AUDIENCE: &str = "gridcoop:receipt";
+    const KIND: &str = "receipt";
+
+    fn may_be_signed_by(&self, holder: &Holder) -> bool {
+        is_ledger(holder)
     }
 }
 
@@ -60,21 +94,20 @@ mod tests {
     use crate::charge::tests::example;
 
     fn append(head: &mut Head, evidence: u8) -> Entry {
-        let usage = &example();
-        head.append(Subject::Usage { usage, evidence: Digest([evidence; 32]) }, usage.postings(), Timestamp(9))
+        head.append(Subject::Usage { usage: example(), evidence: Digest([evidence; 32]) }, Timestamp(9))
     }
 
     #[test]
     fn a_document_keeps_its_form() {
         let expected = concat!(
             r#"{"number":1,"posted_at":9,"kind":"usage","usage":{"attempt":"00000000-0000-0000-0000-000000000001","#,
-            r#""job":17,"member":3,"user":"user","payer":"north","provider":"south","bes":"lake","queue":"regular","#,
-            r#""cores":16,"billed_microseconds":36000000000,"amount_micros":3840000,"ruling":"accepted","#,
-            r#""started_at":5000000,"ended_at":36005000000},"#,
+            r#""job":17,"member":3,"user":"user","project":null,"payer":"north","provider":"south","bes":"lake","#,
+            r#""queue":"regular","cores":16,"billed_microseconds":36000000000,"amount_micros":3840000,"#,
+            r#""penalty_micros":0,"ruling":"accepted","late":false,"started_at":5000000,"ended_at":36005000000},"#,
             r#""evidence":"0000000000000000000000000000000000000000000000000000000000000000","#,
             r#""postings":[{"account":"north","amount_micros":-3840000},{"account":"south","amount_micros":3840000}]}"#,
         );
-        assert_eq!(append(&mut Head::default(), 0).document, expected);
+        assert_eq!(append(&mut Head::default(), 0).text, expected);
     }
 
     #[test]
@@ -85,7 +118,13 @@ mod tests {
             assert_eq!((first.previous_hash, second.previous_hash), (None, Some(first.hash)));
             second
         });
-        assert_eq!(one.document, other.document);
+        assert_eq!(one.text, other.text);
         assert_ne!(one.hash, other.hash);
+    }
+
+    #[test]
+    fn a_clock_that_steps_back_does_not_reorder_the_books() {
+        let mut head = Head { posted_at: Timestamp(20), ..Head::default() };
+        assert_eq!(append(&mut head, 0).document.posted_at, Timestamp(20));
     }
 }

@@ -1,7 +1,7 @@
 //! Who pays whom for an attempt, and how much.
 
 use gridcoop_model::{
-    Assignment, AttemptId, Cores, Digest, JobId, Micros, Name, Ruling, Timestamp, UsageRecord, Verdict,
+    Assignment, AttemptId, Cores, Digest, JobId, Micros, Name, Period, Ruling, Timestamp, UsageRecord, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ pub(crate) struct Charge {
     pub job: JobId,
     pub member: Option<u32>,
     pub user: Name,
+    pub project: Option<Name>,
     pub payer: Name,
     pub provider: Name,
     pub bes: Name,
@@ -20,26 +21,12 @@ pub(crate) struct Charge {
     pub billed_microseconds: i64,
     /// What the payer pays the provider. Negative for compensation.
     pub amount_micros: Micros,
+    /// What the pool pays the payer.
+    pub penalty_micros: Micros,
     pub ruling: Ruling,
+    pub late: bool,
     pub started_at: Timestamp,
     pub ended_at: Timestamp,
-}
-
-#[derive(Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Posting {
-    pub account: Name,
-    /// Positive when the account is owed money.
-    pub amount_micros: Micros,
-}
-
-impl Charge {
-    /// For a job run at home both fall on one account, so they leave no debt.
-    pub(crate) fn postings(&self) -> Vec<Posting> {
-        vec![
-            Posting { account: self.payer.clone(), amount_micros: Micros(-self.amount_micros.0) },
-            Posting { account: self.provider.clone(), amount_micros: self.amount_micros },
-        ]
-    }
 }
 
 /// Three statements whose signatures hold, but which may not belong together.
@@ -63,6 +50,10 @@ pub(crate) enum Mismatch {
     NeverStarted,
     #[error("{0} is too large to be a job's number")]
     JobNumber(JobId),
+    #[error("the usage record claims {claimed}, but the attempt can have run for only {billable}")]
+    Overlong { claimed: Period, billable: Period },
+    #[error("the attempt would cost more than {}", Micros::LIMIT)]
+    Amount,
 }
 
 pub(crate) fn decide(statements: Statements) -> Result<Charge, Mismatch> {
@@ -80,12 +71,19 @@ pub(crate) fn decide(statements: Statements) -> Result<Charge, Mismatch> {
         return Err(Mismatch::JobNumber(assignment.job.job));
     }
     let started_at = usage.started_at.ok_or(Mismatch::NeverStarted)?;
+    if assignment.is_overlong(&usage, &verdict) {
+        let [claimed, billable] =
+            [usage.run_time(), assignment.billable(&verdict)].map(|time| Period::seconds(time.as_secs()));
+        return Err(Mismatch::Overlong { claimed, billable });
+    }
     let cost = assignment.cost(&usage, &verdict);
+    cost.amount.within_limit().and(cost.penalty.within_limit()).map_err(|_| Mismatch::Amount)?;
     Ok(Charge {
         attempt: assignment.attempt,
         job: assignment.job.job,
         member: assignment.job.member,
         user: assignment.owner.user,
+        project: assignment.project,
         payer: assignment.owner.institution,
         provider: assignment.provider,
         bes: assignment.bes,
@@ -93,7 +91,9 @@ pub(crate) fn decide(statements: Statements) -> Result<Charge, Mismatch> {
         cores: assignment.cores,
         billed_microseconds: cost.billed.as_micros().try_into().unwrap_or(i64::MAX),
         amount_micros: cost.amount,
+        penalty_micros: cost.penalty,
         ruling: verdict.ruling,
+        late: verdict.late,
         started_at,
         ended_at: usage.ended_at,
     })

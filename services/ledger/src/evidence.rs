@@ -16,11 +16,13 @@ pub(crate) struct Claim {
 
 /// Fails only if the signatures cannot be checked now.
 pub(crate) async fn examine(verifier: &Verifier, evidence: Evidence) -> Result<Claim, Status> {
+    // Checking signatures never waits, and would keep the thread for a whole batch.
+    tokio::task::coop::consume_budget().await;
     let charge = match verify(verifier, &evidence).await {
         Ok(statements) => charge::decide(statements).map_err(|mismatch| mismatch.to_string()),
         Err(status) if status.code() == Code::Unavailable => return Err(status),
         // The message may quote the evidence.
-        Err(status) => Err(status.message().replace(char::is_control, " ")),
+        Err(status) => Err(status.message().replace(char::is_control, " ").chars().take(500).collect()),
     };
     Ok(Claim { evidence, charge })
 }

@@ -1,21 +1,57 @@
 //! The ledger.
 
-use gridcoop_model::{Outcome, Ruling, UsageRecord, Verdict};
+mod model;
+mod projects;
+mod statements;
+mod verifying;
+
+use std::collections::BTreeMap;
+
+use gridcoop_model::{Deadline, Micros, Outcome, Ruling, Timestamp, UsageRecord, Verdict};
 use gridcoop_proto::v1::ledger_client::LedgerClient;
 use gridcoop_service_kit::hashing::hash;
+use serde_json::{Value, json};
 use sqlx::AssertSqlSafe;
 
 use super::*;
+use crate::harness::{Run, User, assert_has};
 
 /// Evidence that `site` ran the attempt for `hours`.
 fn evidence(plane: &Plane, site: &Site, assignment: &Assignment, hours: u64, ruling: Ruling) -> v1::Evidence {
-    let (attempt, ended_at) = (assignment.attempt, assignment.assigned_at + Duration::from_secs(hours * 3600));
-    let (bes, started_at) = (assignment.bes.clone(), Some(assignment.assigned_at));
+    witnessed(plane, site, assignment, [hours * 3600; 2], ruling, false)
+}
+
+/// `seconds` are what the site claims, and what the gridqueue saw.
+fn witnessed(
+    plane: &Plane,
+    site: &Site,
+    assignment: &Assignment,
+    seconds: [u64; 2],
+    ruling: Ruling,
+    late: bool,
+) -> v1::Evidence {
+    let [ended_at, decided_at] = seconds.map(|seconds| assignment.assigned_at + Duration::from_secs(seconds));
+    let (attempt, bes, started_at) = (assignment.attempt, assignment.bes.clone(), Some(assignment.assigned_at));
     let usage = UsageRecord { attempt, bes, outcome: Outcome::Succeeded, started_at, ended_at, batch_job: None };
     let usage_record = usage.sign(&site.key);
-    let verdict =
-        plane.signed(&Verdict { attempt, usage: hash(&usage_record), ruling, late: false, decided_at: ended_at });
+    let verdict = plane.signed(&Verdict { attempt, usage: hash(&usage_record), ruling, late, decided_at });
     v1::Evidence { assignment: plane.signed(assignment), usage_record, verdict }
+}
+
+#[track_caller]
+fn run(user: &User, command: &str) -> Run {
+    user.run(&command.split_whitespace().collect::<Vec<_>>())
+}
+
+#[track_caller]
+fn data(user: &User, command: &str) -> Value {
+    run(user, &format!("{command} --json")).json()
+}
+
+/// These fields of each item of a list.
+fn pick(list: &Value, fields: &str) -> Value {
+    let of = |item: &Value| fields.split(' ').map(|field| item.get(field).expect(field).clone()).collect::<Value>();
+    list.as_array().unwrap().iter().map(of).collect()
 }
 
 /// Gives the places of what was refused.
@@ -33,7 +69,9 @@ async fn balances(caller: &Connection) -> Vec<String> {
 async fn usage(caller: &Connection, job: Option<u64>) -> Vec<v1::Usage> {
     let (mut all, mut page_token) = (Vec::new(), String::new());
     loop {
-        let page = LedgerClient::new(caller.clone()).list_usage(v1::ListUsageRequest { job, page_token }).await;
+        let filter =
+            Some(v1::UsageFilter { job: job.map(|job| v1::JobRef { job, member: None }), ..Default::default() });
+        let page = LedgerClient::new(caller.clone()).list_usage(v1::ListUsageRequest { filter, page_token }).await;
         let page = page.unwrap().into_inner();
         all.extend(page.usage);
         page_token = page.next_page_token;
@@ -44,7 +82,7 @@ async fn usage(caller: &Connection, job: Option<u64>) -> Vec<v1::Usage> {
 }
 
 #[tokio::test]
-async fn replayed_or_altered_evidence_changes_no_balance() {
+async fn replayed_altered_unassigned_or_overlong_evidence_changes_no_balance() {
     let plane = Plane::up().await;
     let (lake, pond) = (plane.site("lake").await, plane.site("pond").await);
     let (posted, fresh) = (assignment("owner", "lake"), assignment("owner", "lake"));
@@ -63,17 +101,19 @@ async fn replayed_or_altered_evidence_changes_no_balance() {
         v1::Evidence { assignment: fresh.sign(&lake.key), ..honest.clone() },
         v1::Evidence { assignment: honest.assignment.clone(), ..good },
         v1::Evidence { verdict: "\0".into(), ..honest.clone() },
+        evidence(&plane, &lake, &fresh, 50, Ruling::Accepted),
     ];
     for _ in 0..2 {
-        assert_eq!(post(&plane, &batch).await, [1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(post(&plane, &batch).await, [1, 2, 3, 4, 5, 6, 7, 8]);
     }
     for caller in [&plane.admin, &lake.connection] {
         let request = v1::PostRequest { evidence: vec![honest.clone()] };
         refused(LedgerClient::new(caller.clone()).post(request).await, Code::PermissionDenied);
     }
     assert_eq!(balances(&plane.admin).await, ["north -3840000", "south 3840000"]);
-    let kept = sqlx::query_scalar::<_, i64>("SELECT count(*) FROM ledger.refusals");
-    assert_eq!(kept.fetch_one(&mut plane.database().await).await.unwrap(), 7);
+    let reported = pick(&data(&plane.coop, "ledger refusals"), "job member bes");
+    assert_eq!(reported, json!(vec![json!([17, 3, "lake"]); 8]));
+    assert_has(&run(&plane.coop, "ledger refusals").ok(), "job 17.3 on lake: the usage record claims 2days 2h, but");
 
     // A refusal does not stand in the way of the true evidence.
     assert_eq!(post(&plane, &[honest]).await, [0; 0]);
@@ -109,6 +149,8 @@ async fn a_user_sees_only_her_own_usage_and_her_institutions_balance() {
         ruling: "site_fault".into(),
         started_at: Some(gridcoop_proto::wire_time(lost.assigned_at)),
         ended_at: Some(gridcoop_proto::wire_time(lost.assigned_at + Duration::from_secs(36_000))),
+        period: "open".into(),
+        ..Default::default()
     };
     assert_eq!(usage(&owner, None).await, [expected]);
     assert_eq!((usage(&other, None).await, usage(&other, Some(17)).await), (vec![], vec![]));
@@ -129,6 +171,9 @@ async fn batches_that_overlap_and_race_post_each_attempt_once() {
     let listed = usage(&plane.admin, None).await;
     let attempts: std::collections::BTreeSet<_> = listed.iter().map(|one| &one.attempt).collect();
     assert_eq!((listed.len(), attempts.len()), (1200, 1200));
+    for whose in ["", "--institution north"] {
+        assert_eq!(data(&plane.coop, &format!("ledger verify {whose}"))["entries"], 1200);
+    }
 }
 
 #[tokio::test]
@@ -157,6 +202,9 @@ async fn the_database_refuses_to_alter_the_books() {
         ("postings", "account"),
         ("usage", "payer"),
         ("evidence", "verdict"),
+        ("receipts", "jwt"),
+        ("signers", "account"),
+        ("adjustments", "project"),
         ("refusals", "reason"),
     ];
     for (table, column) in columns {

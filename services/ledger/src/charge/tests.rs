@@ -1,6 +1,7 @@
-use gridcoop_model::{Outcome, Owner, Prices, Queue, Resources};
+use gridcoop_model::{Deadline, Factor, Outcome, Owner, Prices, Queue, Resources};
 
 use super::*;
+use crate::entry::Subject;
 
 const HOUR: i64 = 3600;
 
@@ -55,7 +56,7 @@ fn run(queue: &str, requested: Resources, seconds: i64) -> Statements {
     }
 }
 
-fn sixteen_cores(queue: &str, seconds: i64) -> Statements {
+pub(crate) fn sixteen_cores(queue: &str, seconds: i64) -> Statements {
     run(queue, Resources { cores: Some(Cores(16)), ..Resources::default() }, seconds)
 }
 
@@ -68,7 +69,8 @@ pub(crate) fn example() -> Charge {
 }
 
 fn postings(statements: Statements) -> Vec<String> {
-    charge(statements).postings().iter().map(|line| format!("{} {}", line.account, line.amount_micros)).collect()
+    let subject = Subject::Usage { usage: charge(statements), evidence: Digest([0; 32]) };
+    subject.postings().iter().map(|line| format!("{} {}", line.account, line.amount_micros)).collect()
 }
 
 #[test]
@@ -112,11 +114,52 @@ fn a_site_pays_a_tenth_of_the_time_that_it_lost_unless_the_job_was_preemptible()
 
 #[test]
 fn a_site_cannot_bill_past_the_limit_or_past_what_the_gridqueue_saw() {
-    assert_eq!(charge(sixteen_cores("regular", 100 * HOUR)).billed_microseconds, (12 * HOUR + 10) * 1_000_000);
-    let mut inflated = sixteen_cores("regular", 10 * HOUR);
+    assert_eq!(charge(sixteen_cores("regular", 13 * HOUR)).billed_microseconds, (12 * HOUR + 10) * 1_000_000);
+    let mut inflated = sixteen_cores("regular", 2 * HOUR);
     inflated.verdict.decided_at = Timestamp::from_seconds(HOUR);
     assert_eq!(charge(inflated).amount_micros, Micros(384_000));
     assert_eq!(charge(sixteen_cores("regular", -2)).amount_micros, Micros(0));
+}
+
+#[test]
+fn a_record_of_more_than_twice_the_billable_time_and_an_hour_is_refused() {
+    let is_refused = |statements| matches!(decide(statements), Err(Mismatch::Overlong { .. }));
+    let most = 2 * (12 * HOUR + 10) + HOUR;
+    assert_eq!([most, most + 1].map(|seconds| is_refused(sixteen_cores("regular", seconds))), [false, true]);
+    let mut unseen = sixteen_cores("regular", 10 * HOUR);
+    unseen.verdict.decided_at = Timestamp::from_seconds(HOUR);
+    assert!(is_refused(unseen));
+}
+
+#[test]
+fn a_site_cannot_escape_compensation_with_an_overlong_record() {
+    let mut lost = sixteen_cores("regular", 100 * HOUR);
+    (lost.verdict.ruling, lost.verdict.decided_at) = (Ruling::SiteFault, Timestamp::from_seconds(10 * HOUR));
+    assert_eq!(postings(lost), ["north $0.384", "south -$0.384"]);
+}
+
+#[test]
+fn a_late_high_job_pays_the_regular_price_and_the_pool_pays_for_a_broken_promise() {
+    let high = |late, penalty| {
+        let mut statements = sixteen_cores("high", 10 * HOUR);
+        statements.assignment.deadline = Some(Deadline { start_by: Timestamp(0), late_factor: Factor::ONE, penalty });
+        statements.verdict.late = late;
+        postings(statements)
+    };
+    let promised = Prices::default().penalty;
+    assert_eq!(high(false, promised), ["north -$7.68", "south $7.68"]);
+    assert_eq!(high(true, Factor::ZERO), ["north -$3.84", "south $3.84"]);
+    assert_eq!(high(true, promised), ["north -$3.84", "south $3.84", "coop -$0.384", "north $0.384"]);
+}
+
+#[test]
+fn a_preempted_job_pays_for_the_time_beyond_its_first_ten_minutes() {
+    let amounts = [599, 600, 600 + HOUR].map(|seconds| {
+        let mut statements = sixteen_cores("low", seconds);
+        statements.verdict.ruling = Ruling::Preempted;
+        charge(statements).amount_micros.0
+    });
+    assert_eq!(amounts, [0, 0, 192_000]);
 }
 
 #[test]

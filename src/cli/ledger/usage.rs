@@ -1,0 +1,213 @@
+//! What attempts cost, one by one or summed.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use futures::{StreamExt, TryStreamExt};
+use gridcoop_client::{Client, Items};
+use gridcoop_model::{JobId, JobRef, Name};
+use gridcoop_proto::time;
+use gridcoop_proto::v1::sum_usage_response::Total;
+use gridcoop_proto::v1::{SumUsageRequest, Usage, UsageFilter};
+use serde_json::{Value, json};
+
+use super::figures::{Dates, decimal, dollars, hours, one_format, say_csv, utc};
+use super::text;
+use crate::cli::output::{say, say_json, say_json_list, write_to};
+use crate::cli::table::Table;
+use crate::cli::words::{json_time, or_dash};
+
+/// A longer list is printed in several tables, so that it is never held whole.
+const ROWS_AT_ONCE: usize = 5000;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Show totals by one or more of these, such as project,user
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
+    by: Vec<Dimension>,
+    #[command(flatten)]
+    dates: Dates,
+    /// Only this job, or this member of an array
+    #[arg(long, value_name = "ID")]
+    job: Option<JobRef>,
+    /// Only this user's
+    #[arg(long, value_name = "NAME")]
+    user: Option<Name>,
+    /// Only this project's
+    #[arg(long, value_name = "NAME")]
+    project: Option<Name>,
+    /// Only what this institution paid for or provided
+    #[arg(long, value_name = "NAME")]
+    institution: Option<Name>,
+    /// Only what ran on this BES
+    #[arg(long, value_name = "NAME")]
+    bes: Option<Name>,
+    /// Print CSV
+    #[arg(long)]
+    csv: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dimension {
+    /// The BES
+    #[value(alias = "bes")]
+    Resource,
+    User,
+    Project,
+    /// The one that pays
+    #[value(alias = "payer")]
+    Institution,
+    /// The BES's institution
+    Provider,
+    Queue,
+    Period,
+}
+
+pub(super) async fn run(client: &Client, options: Options, json: bool) -> Result<()> {
+    let Options { by, dates, job, user, project, institution, bes, csv } = options;
+    one_format(json, csv)?;
+    let [user, project, institution, bes] = [user, project, institution, bes].map(text);
+    let filter = UsageFilter { stretch: dates.stretch(), job: job.map(Into::into), user, project, institution, bes };
+    // A mistyped number must not look like a job that cost nothing.
+    if let Some(id) = job
+        && client.usage(UsageFilter { job: filter.job, ..Default::default() }).try_next().await?.is_none()
+    {
+        client.job(id).await?;
+    }
+    if !by.is_empty() {
+        let by: Vec<_> = by.iter().filter_map(Dimension::to_possible_value).map(|it| it.get_name().into()).collect();
+        let totals = client.sum_usage(SumUsageRequest { filter: Some(filter), by: by.clone() }).await?;
+        return say_totals(&by, totals, json, csv);
+    }
+    match client.usage(filter) {
+        rows if json => say_json_list(rows, usage_json).await,
+        rows if csv => usage_csv(rows).await,
+        rows => usage_tables(rows).await,
+    }
+}
+
+fn say_totals(by: &[String], totals: Vec<Total>, json: bool, csv: bool) -> Result<()> {
+    if json {
+        let to_json = |total: &Total| {
+            let keys = total.keys.iter().map(|key| json!((!key.is_empty()).then_some(key)));
+            let sums = [
+                ("attempts", json!(total.attempts)),
+                ("core_seconds", json!(total.core_seconds)),
+                ("amount_micros", json!(total.amount_micros)),
+                ("penalty_micros", json!(total.penalty_micros)),
+            ];
+            by.iter().map(String::as_str).zip(keys).chain(sums).collect::<Value>()
+        };
+        return say_json(&totals.iter().map(to_json).collect::<Value>());
+    }
+    let sums = |total: &Total, money: fn(i64) -> String| {
+        [total.attempts.to_string(), hours(total.core_seconds), money(total.amount_micros), money(total.penalty_micros)]
+    };
+    if csv {
+        let heading = [by, &["attempts", "core_hours", "amount_usd", "penalty_usd"].map(String::from)].concat();
+        let rows = totals.iter().map(|total| [&total.keys[..], &sums(total, decimal)].concat());
+        return say_csv([heading].into_iter().chain(rows)).map(drop);
+    }
+    let keys: Vec<_> = by.iter().map(|word| word.to_uppercase()).collect();
+    let headings = keys.iter().map(String::as_str).chain([">ATTEMPTS", ">CORE-HOURS", ">AMOUNT", ">PENALTIES"]);
+    let (mut table, mut all) = (Table::new(&headings.collect::<Vec<_>>()), Total::default());
+    for total in totals {
+        table.row(total.keys.iter().map(|key| or_dash(Some(key))).chain(sums(&total, dollars)));
+        all.attempts += total.attempts;
+        all.core_seconds += total.core_seconds;
+        all.amount_micros += total.amount_micros;
+        all.penalty_micros += total.penalty_micros;
+    }
+    table.row((0..by.len()).map(|place| if place == 0 { "Total" } else { "" }.into()).chain(sums(&all, dollars)));
+    say(table.render())
+}
+
+fn note(row: &Usage) -> String {
+    let parts = [
+        (row.ruling != "accepted").then(|| row.ruling.replace('_', " ")),
+        (row.payer == row.provider).then(|| "at home".into()),
+        row.late.then(|| "late".into()),
+        (row.penalty_micros != 0).then(|| format!("{} back", dollars(row.penalty_micros))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+async fn usage_tables(mut rows: Items<'_, Usage>) -> Result<()> {
+    let empty = || {
+        Table::new(&["JOB", "USER", "PROJECT", "PAYER", "PROVIDER", "BES", "QUEUE", ">CORE-SECONDS", ">AMOUNT", "NOTE"])
+    };
+    let (mut table, mut count, mut core_seconds, mut amount) = (empty(), 0, 0.0, 0);
+    while let Some(row) = rows.try_next().await? {
+        core_seconds += row.core_seconds;
+        amount += row.amount_micros;
+        count += 1;
+        let (id, note) = (JobRef { job: JobId(row.job), member: row.member }.to_string(), note(&row));
+        let (used, price) = (format!("{:.1}", row.core_seconds), dollars(row.amount_micros));
+        table.row([id, row.user, or_dash(row.project), row.payer, row.provider, row.bes, row.queue, used, price, note]);
+        if count % ROWS_AT_ONCE == 0 {
+            let full = std::mem::replace(&mut table, empty()).render() + "\n";
+            if write_to(std::io::stdout(), full.as_bytes())?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+    table.row(["Total", "", "", "", "", "", "", &format!("{core_seconds:.1}"), &dollars(amount)].map(String::from));
+    say(table.render())
+}
+
+/// Every text here is a name, and no name can start a formula.
+async fn usage_csv(rows: Items<'_, Usage>) -> Result<()> {
+    let heading = "job member attempt period user project payer provider bes queue ruling late started_utc finished_utc \
+                   cores core_hours amount_usd penalty_usd";
+    let cells = |row: Usage| {
+        [
+            row.job.to_string(),
+            row.member.map(|member| member.to_string()).unwrap_or_default(),
+            row.attempt,
+            row.period,
+            row.user,
+            row.project.unwrap_or_default(),
+            row.payer,
+            row.provider,
+            row.bes,
+            row.queue,
+            row.ruling,
+            row.late.to_string(),
+            utc(row.started_at.map(time)),
+            utc(row.ended_at.map(time)),
+            row.cores.to_string(),
+            hours(row.core_seconds),
+            decimal(row.amount_micros),
+            decimal(row.penalty_micros),
+        ]
+    };
+    let (mut chunks, mut flow) = (rows.map_ok(cells).chunks(ROWS_AT_ONCE), say_csv([heading.split(' ')])?);
+    while flow.is_continue()
+        && let Some(chunk) = chunks.next().await
+    {
+        flow = say_csv(chunk.into_iter().collect::<Result<Vec<_>, _>>()?)?;
+    }
+    Ok(())
+}
+
+fn usage_json(row: &Usage) -> Value {
+    json!({
+        "job": row.job,
+        "member": row.member,
+        "attempt": row.attempt,
+        "user": row.user,
+        "project": row.project,
+        "payer": row.payer,
+        "provider": row.provider,
+        "bes": row.bes,
+        "queue": row.queue,
+        "cores": row.cores,
+        "core_seconds": row.core_seconds,
+        "amount_micros": row.amount_micros,
+        "penalty_micros": row.penalty_micros,
+        "ruling": row.ruling,
+        "late": row.late,
+        "period": row.period,
+        "started_at": json_time(row.started_at.map(time)),
+        "finished_at": json_time(row.ended_at.map(time)),
+    })
+}
