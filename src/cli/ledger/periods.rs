@@ -78,7 +78,7 @@ pub(super) async fn settle(client: &Client, Settle { period, record }: Settle, j
             "payments": settlement.payments.iter().map(payment).collect::<Value>(),
         }));
     }
-    let mut positions = Table::new(&["INSTITUTION", ">BALANCE", ">SHARE OF PENALTIES", ">NET", ""]);
+    let mut positions = Table::new(&["INSTITUTION", ">BALANCE", ">SHARE OF THE POOL", ">NET", ""]);
     for it in &settlement.positions {
         let amounts = [it.balance_micros, it.pool_share_micros, due(it)].map(dollars);
         positions.row([it.institution.clone()].into_iter().chain(amounts).chain([standing(due(it)).into()]));

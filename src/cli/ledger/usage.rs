@@ -73,6 +73,16 @@ pub(super) async fn run(client: &Client, options: Options, json: bool) -> Result
     {
         client.job(id).await?;
     }
+    // Nor a mistyped project.
+    if filter.project.is_some()
+        && client
+            .usage(UsageFilter { project: filter.project.clone(), ..Default::default() })
+            .try_next()
+            .await?
+            .is_none()
+    {
+        client.projects(filter.project.clone()).await?;
+    }
     if !by.is_empty() {
         let by: Vec<_> = by.iter().filter_map(Dimension::to_possible_value).map(|it| it.get_name().into()).collect();
         let totals = client.sum_usage(SumUsageRequest { filter: Some(filter), by: by.clone() }).await?;

@@ -56,7 +56,10 @@ pub(super) async fn resolve(
     }
     entries.after = entries.after.min(entries.through);
     let period = period.map(|name| name.to_string());
-    Ok((entries, v1::Stretch { period, from: from.map(wire_time), until: Some(wire_time(until)) }))
+    Ok((
+        entries,
+        v1::Stretch { period, from: from.map(|from| wire_time(from.min(until))), until: Some(wire_time(until)) },
+    ))
 }
 
 fn wire_period(name: &Name, from: Option<Timestamp>, until: Timestamp, settled: bool) -> v1::AccountingPeriod {

@@ -43,7 +43,7 @@ fn in_words(kind: &str) -> &str {
         "compensation" => "Compensation for sites' faults",
         "penalty" => "Penalties for missed deadlines",
         "adjustment" => "Adjustment",
-        "pool_share" => "Share of penalties",
+        "pool_share" => "Share of the pool",
         "payment" => "Payment",
         other => other,
     }
