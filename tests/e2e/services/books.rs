@@ -54,11 +54,16 @@ fn pick(list: &Value, fields: &str) -> Value {
     list.as_array().unwrap().iter().map(of).collect()
 }
 
-/// Gives the places of what was refused.
+/// Gives the places of what was refused. Like a gridqueue, it sends again while the ledger is too busy.
 async fn post(plane: &Plane, evidence: &[v1::Evidence]) -> Vec<u32> {
-    let request = v1::PostRequest { evidence: evidence.into() };
-    let answer = LedgerClient::new(plane.as_gridqueue("ledger")).post(request).await.unwrap();
-    answer.into_inner().refusals.iter().map(|refusal| refusal.index).collect()
+    let mut answer = Err(Status::unavailable("not sent yet"));
+    until("the ledger answers", async || {
+        let request = v1::PostRequest { evidence: evidence.into() };
+        answer = LedgerClient::new(plane.as_gridqueue("ledger")).post(request).await;
+        !answer.as_ref().is_err_and(|status| status.code() == Code::Unavailable)
+    })
+    .await;
+    answer.unwrap().into_inner().refusals.iter().map(|refusal| refusal.index).collect()
 }
 
 async fn balances(caller: &Connection) -> Vec<String> {
