@@ -23,6 +23,7 @@ impl Timestamp {
     }
 
     /// Zero if `earlier` is in fact later.
+    #[inline]
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }

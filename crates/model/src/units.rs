@@ -137,24 +137,29 @@ pub struct Footprint {
 }
 
 impl Footprint {
+    #[inline]
     pub fn fits_in(self, room: Self) -> bool {
         self.cores <= room.cores && self.memory <= room.memory && self.gpus <= room.gpus
     }
 
+    #[inline]
     pub fn plus(self, other: Self) -> Self {
         self.combine(other, u64::saturating_add)
     }
 
     /// Stops at zero.
+    #[inline]
     pub fn minus(self, other: Self) -> Self {
         self.combine(other, u64::saturating_sub)
     }
 
     /// The smaller of each resource.
+    #[inline]
     pub fn capped_by(self, cap: Self) -> Self {
         self.combine(cap, u64::min)
     }
 
+    #[inline]
     pub fn times(self, count: u32) -> Self {
         self.combine(self, |amount, _| amount.saturating_mul(count.into()))
     }

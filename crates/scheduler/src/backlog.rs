@@ -1,11 +1,13 @@
 //! The waiting jobs, kept by queue and shape so that a round can skip a blocked shape whole.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Duration;
 
-use gridcoop_model::{Bytes, JobId, Name, Timestamp};
+use foldhash::HashMap;
+use gridcoop_model::{Bytes, Cores, Footprint, JobId, Name, Timestamp};
 
 use crate::Shape;
 
@@ -61,9 +63,19 @@ struct Address {
 pub(crate) struct Line {
     lanes: HashMap<Arc<Shape>, Lane>,
     /// Each lane's first entry.
-    heads: BTreeMap<WaitingId, Arc<Shape>>,
+    heads: BTreeMap<WaitingId, Head>,
+    /// How many lanes ask for each number of cores.
+    widths: BTreeMap<Cores, usize>,
     by_age: BTreeSet<(Timestamp, WaitingId)>,
     pub members: u64,
+}
+
+/// A lane's size, kept at hand so that a round passes a lane that fits nowhere without looking it up.
+#[derive(Debug)]
+pub(crate) struct Head {
+    pub need: Footprint,
+    pub limit: Duration,
+    pub shape: Arc<Shape>,
 }
 
 /// One queue's entries of one shape. It is never empty.
@@ -97,10 +109,12 @@ impl Backlog {
         });
         let head = lane.head();
         if head.is_none_or(|head| id < head) {
-            if let Some(head) = head {
-                line.heads.remove(&head);
+            let shape = lane.shape().clone();
+            let (need, limit) = (shape.resources.footprint(), shape.resources.time_limit());
+            if head.and_then(|head| line.heads.remove(&head)).is_none() {
+                *line.widths.entry(need.cores).or_default() += 1;
             }
-            line.heads.insert(id, lane.shape().clone());
+            line.heads.insert(id, Head { need, limit, shape });
         }
         lane.entries.insert(id, Entry { count, input, since });
         lane.members += u64::from(count);
@@ -117,11 +131,13 @@ impl Backlog {
         lane.members -= u64::from(entry.count);
         line.by_age.remove(&(entry.since, id));
         line.members -= u64::from(entry.count);
-        if let Some(shape) = line.heads.remove(&id) {
+        if let Some(head) = line.heads.remove(&id) {
             if let Some(next) = lane.head() {
-                line.heads.insert(next, shape);
+                line.heads.insert(next, head);
             } else {
-                line.lanes.remove(&shape);
+                line.lanes.remove(&head.shape);
+                let alike = line.widths.remove(&head.need.cores).expect("a lane's width is counted");
+                line.widths.extend((alike > 1).then_some((head.need.cores, alike - 1)));
             }
         }
         if line.lanes.is_empty() {
@@ -131,6 +147,11 @@ impl Backlog {
 
     pub fn has_waiting(&self, queue: &Name) -> bool {
         self.lines.contains_key(queue)
+    }
+
+    /// The fewest cores that any entry asks for.
+    pub(crate) fn narrowest(&self) -> Option<Cores> {
+        self.lines.values().filter_map(|line| line.widths.keys().next().copied()).min()
     }
 
     pub(crate) fn line(&self, queue: &Name) -> Option<&Line> {
@@ -153,7 +174,7 @@ impl Line {
         &self.lanes[shape]
     }
 
-    pub(crate) fn heads(&self) -> btree_map::Iter<'_, WaitingId, Arc<Shape>> {
+    pub(crate) fn heads(&self) -> btree_map::Iter<'_, WaitingId, Head> {
         self.heads.iter()
     }
 

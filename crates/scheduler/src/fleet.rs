@@ -1,8 +1,9 @@
 //! The known BESes, and for each shape the cached list of those that could run it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use foldhash::HashMap;
 use gridcoop_model::{BesOffer, BesSnapshot, Factor, Name, Timestamp};
 
 use crate::Shape;

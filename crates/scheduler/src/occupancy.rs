@@ -1,7 +1,8 @@
 //! What live attempts hold, with totals by BES, link and user kept as they change.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
+use foldhash::HashMap;
 use gridcoop_model::{AttemptId, Footprint, Name, Timestamp};
 
 /// An attempt, from its assignment to its end.
@@ -96,9 +97,13 @@ struct Load {
     not_running: BTreeMap<AttemptId, Footprint>,
     /// These leave out the attempts that are leaving.
     evictable: BTreeSet<(Timestamp, AttemptId)>,
-    expected_ends: BTreeSet<(Timestamp, AttemptId)>,
-    latest_ends: BTreeSet<(Timestamp, AttemptId)>,
+    evictable_total: Tally,
+    expected_ends: Ends,
+    latest_ends: Ends,
 }
+
+/// With each attempt's queue and footprint, so that a forecast looks nothing up.
+type Ends = BTreeMap<(Timestamp, AttemptId), (Name, Footprint)>;
 
 impl Occupancy {
     /// Inserts or replaces.
@@ -115,8 +120,9 @@ impl Occupancy {
         }
         if !live.leaving {
             load.evictable.extend(live.preemptible.then_some((live.since, live.attempt)));
-            load.expected_ends.insert((live.expected_end, live.attempt));
-            load.latest_ends.insert((live.latest_end, live.attempt));
+            load.evictable_total.add(live.preemptible.into(), live.footprint);
+            load.expected_ends.insert((live.expected_end, live.attempt), (live.queue.clone(), live.footprint));
+            load.latest_ends.insert((live.latest_end, live.attempt), (live.queue.clone(), live.footprint));
         }
         self.attempts.insert(live.attempt, live);
     }
@@ -127,7 +133,9 @@ impl Occupancy {
         load.total.release(&live);
         load.by_queue.entry(live.queue.clone()).or_default().release(&live);
         self.users.entry(live.queue).or_default().entry(live.user).or_default().release(live.footprint);
-        load.evictable.remove(&(live.since, attempt));
+        if load.evictable.remove(&(live.since, attempt)) {
+            load.evictable_total.release(live.footprint);
+        }
         if load.not_running.remove(&attempt).is_none() {
             load.running.release(live.footprint);
         }
@@ -161,6 +169,10 @@ impl Occupancy {
         self.loads.get(bes).into_iter().flat_map(|load| load.evictable.iter().rev()).map(|(_, id)| &self.attempts[id])
     }
 
+    pub(crate) fn evictable_total(&self, bes: &Name) -> Tally {
+        self.loads.get(bes).map(|load| load.evictable_total).unwrap_or_default()
+    }
+
     pub(crate) fn on_link(&self, bes: &Name, queue: &Name) -> Held {
         self.loads.get(bes).and_then(|load| load.by_queue.get(queue)).copied().unwrap_or_default()
     }
@@ -180,11 +192,15 @@ impl Occupancy {
     }
 
     /// A BES's attempts that are not leaving, in the order of their ends.
-    pub(crate) fn ends(&self, bes: &Name, outlook: Outlook) -> impl Iterator<Item = (Timestamp, &Live)> {
+    pub(crate) fn ends(
+        &self,
+        bes: &Name,
+        outlook: Outlook,
+    ) -> btree_map::Iter<'_, (Timestamp, AttemptId), (Name, Footprint)> {
         let ends = self.loads.get(bes).map(|load| match outlook {
             Outlook::Expected => &load.expected_ends,
             Outlook::FullLimits => &load.latest_ends,
         });
-        ends.into_iter().flatten().map(|(end, attempt)| (*end, &self.attempts[attempt]))
+        ends.map(Ends::iter).unwrap_or_default()
     }
 }

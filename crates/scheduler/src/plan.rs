@@ -57,6 +57,7 @@ pub struct Placement {
 /// Decides what starts now. A queue's placements do not depend on the queues after it.
 pub fn plan(round: &Round) -> Plan {
     let mut planner = Planner::new(round);
+    planner.narrowest = round.backlog.narrowest().unwrap_or(planner.narrowest);
     for (position, queue) in round.queues.iter().enumerate() {
         planner.serve(queue, None);
         if round.queues[position + 1..].iter().any(|lower| round.backlog.has_waiting(&lower.name)) {

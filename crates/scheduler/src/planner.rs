@@ -1,18 +1,18 @@
 //! Walks the queues in rank order, and keeps count of the room that each step takes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use gridcoop_model::{Backfill, Cores, Name, Order, Queue, Timestamp};
 
-use crate::backlog::{Entry, Line};
+use crate::backlog::{Entry, Head, Line};
 use crate::decision::{Decision, Question};
 use crate::explanation::{Conclusion, Standing};
 use crate::occupancy::Tally;
 use crate::site::{Opening, Site};
 use crate::turns::{Turn, Turns};
-use crate::{Eviction, Placement, Plan, Round, Shape, WaitingId};
+use crate::{Eviction, Placement, Plan, Round, Shape, WaitingId, policy};
 
 /// Past this many reservations in a round, jobs take the best BES that has room.
 const RESERVATIONS: usize = 256;
@@ -27,6 +27,8 @@ pub(crate) struct Planner<'a> {
     reservations: usize,
     /// Holds room for every blocked member. That is no plan to act on, but tells when those behind should start.
     pub foresees: bool,
+    /// No waiting job asks for less, so less room than this needs no plan.
+    pub narrowest: Cores,
     progress: Progress<'a>,
     pub plan: Plan,
 }
@@ -46,7 +48,8 @@ struct Progress<'a> {
 impl<'a> Planner<'a> {
     pub(crate) fn new(round: &'a Round<'a>) -> Self {
         let sites = round.fleet.iter().map(|bes| Site::new(round, bes)).collect();
-        Self { round, sites, reservations: 0, foresees: false, progress: Progress::default(), plan: Plan::default() }
+        let (progress, plan) = Default::default();
+        Self { round, sites, reservations: 0, foresees: false, narrowest: Cores(1), progress, plan }
     }
 
     /// Plans a queue's entries, or only those ahead of one. Says whether that one's turn came.
@@ -84,7 +87,8 @@ impl<'a> Planner<'a> {
         }
         let mut turns = Turns::new(line, queue.order, |user| self.cores_of(queue, user));
         while self.may_act(queue)
-            && let Some(turn @ Turn { id, lane, entry }) = turns.next(|user| self.cores_of(queue, user))
+            && let Some(turn @ Turn { id, lane, entry }) =
+                turns.next(|user| self.cores_of(queue, user), self.hopeless(queue, until))
         {
             if until.is_some_and(|until| id == until || (queue.order == Order::FirstCome && id > until)) {
                 return until == Some(id);
@@ -102,6 +106,17 @@ impl<'a> Planner<'a> {
             }
         }
         false
+    }
+
+    /// Tells cheaply of most blocked lanes that they are, once all that a member can still do is to start now.
+    fn hopeless(&self, queue: &Queue, until: Option<WaitingId>) -> impl Fn(&Head) -> bool {
+        let only_starts = until.is_none() && queue.max_delay.is_none() && self.progress.holds_left == 0;
+        let (outlook, linked) =
+            (policy::outlook(queue.policy), || self.sites.iter().flatten().filter(|it| it.is_linked()));
+        let widest = linked().map(Site::free_cores).max().unwrap_or_default();
+        move |&Head { need, limit, .. }| {
+            only_starts && (need.cores > widest || linked().all(|site| site.opening(need, limit, outlook).is_err()))
+        }
     }
 
     /// What to do for a member now, or why nothing.
@@ -173,7 +188,9 @@ impl<'a> Planner<'a> {
     pub(crate) fn withhold(&mut self, queue: &'a Queue) {
         let Some(line) = self.round.backlog.line(&queue.name) else { return };
         let at_limit = self.progress.acted >= self.round.limit;
-        if !((at_limit || self.reservations > 0) && self.sites.iter().flatten().any(Site::has_room)) {
+        if !((at_limit || self.reservations > 0)
+            && self.sites.iter().flatten().any(|site| site.has_room(self.narrowest)))
+        {
             return;
         }
         let mut claims = Vec::new();
@@ -227,7 +244,11 @@ impl<'a> Planner<'a> {
     fn may_act(&self, queue: &Queue) -> bool {
         let has_deadline = queue.max_delay.is_some();
         ((self.foresees || has_deadline) && self.progress.holds_left > 0)
-            || self.sites.iter().flatten().any(|site| site.has_room() || (has_deadline && site.may_free()))
+            || self
+                .sites
+                .iter()
+                .flatten()
+                .any(|site| site.has_room(self.narrowest) || (has_deadline && site.may_free()))
     }
 
     fn wake_by(&mut self, time: Timestamp) {

@@ -1,9 +1,9 @@
 //! One BES's room during a round: its live attempts, and what the round has added so far.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use gridcoop_model::{AttemptId, Bandwidth, BesOffer, BesSnapshot, Cores, Footprint, Name};
 
 use crate::explanation::{Shortage, Standing};
@@ -43,6 +43,9 @@ pub(crate) struct Site<'a> {
     evicted: HashSet<AttemptId>,
     /// For waiting jobs of higher queues.
     withheld: Tally,
+    /// What is held now and as each reservation starts; in between it only falls. The first job that asks to pass
+    /// a reservation works them out for the others.
+    peaks: OnceCell<Vec<Level>>,
     queued_before: OnceCell<u32>,
     queued_now: u32,
 }
@@ -53,6 +56,30 @@ struct Link<'a> {
     capacity: Footprint,
     held: Tally,
     held_soon: Tally,
+}
+
+/// What is held at an instant.
+#[derive(Clone, Copy)]
+struct Level {
+    at: Duration,
+    held: Tally,
+    on_link: Tally,
+}
+
+impl Level {
+    #[inline]
+    fn pass(&mut self, change: Change, link: &Link) {
+        self.at = change.at;
+        let apply = |tally: &mut Tally| match change.edge {
+            Edge::Start => tally.add(1, change.footprint),
+            Edge::End => tally.release(change.footprint),
+        };
+        apply(&mut self.held);
+        // Only a link's caps read its own tally, and comparing names is dear.
+        if (link.offer.link_max_jobs.is_some() || link.offer.link_max_cores.is_some()) && change.queue == link.queue {
+            apply(&mut self.on_link);
+        }
+    }
 }
 
 /// A look ahead for room.
@@ -88,8 +115,9 @@ impl<'a> Site<'a> {
             held: held.all,
             held_soon: held.all.minus(held.leaving),
             awaited: false,
-            evicted: HashSet::new(),
+            evicted: HashSet::default(),
             withheld: Tally::default(),
+            peaks: OnceCell::new(),
             queued_before: OnceCell::new(),
             queued_now: 0,
         })
@@ -98,6 +126,7 @@ impl<'a> Site<'a> {
     pub(crate) fn turn_to(&mut self, queue: &'a Name) {
         let Held { all: held, leaving } = self.round.occupancy.on_link(&self.bes.name, queue);
         let held_soon = held.minus(leaving);
+        self.peaks.take();
         self.link =
             self.bes.offers.get(queue).map(|offer| Link { queue, offer, capacity: offer.capacity(), held, held_soon });
     }
@@ -106,9 +135,18 @@ impl<'a> Site<'a> {
         self.link().offer.order
     }
 
-    /// Whether even the smallest job of this queue could be placed.
-    pub(crate) fn has_room(&self) -> bool {
-        self.link.is_some() && self.room(Footprint { cores: Cores(1), ..Footprint::default() }).is_ok()
+    pub(crate) fn is_linked(&self) -> bool {
+        self.link.is_some()
+    }
+
+    /// Whether a job of this queue that needs only cores could be placed.
+    pub(crate) fn has_room(&self, cores: Cores) -> bool {
+        self.is_linked() && self.room(Footprint { cores, ..Footprint::default() }).is_ok()
+    }
+
+    /// No wider job can be placed now.
+    pub(crate) fn free_cores(&self) -> Cores {
+        self.link().capacity.minus(self.held.footprint).cores
     }
 
     /// How the BES could take a job now, leaving reservations aside.
@@ -134,9 +172,26 @@ impl<'a> Site<'a> {
                 Err(Shortage::Closing)
             }
             opening if self.forecast.last_start.is_none() && !self.awaited => Ok(opening),
-            Opening::Now if self.earliest_start(need, length, outlook, Duration::ZERO).is_some() => Ok(Opening::Now),
+            Opening::Now if self.delays_nothing(need, length, outlook) => Ok(Opening::Now),
             _ => Err(Shortage::Reserved),
         }
+    }
+
+    fn delays_nothing(&self, need: Footprint, length: Duration, outlook: Outlook) -> bool {
+        let peaks = self.peaks.get_or_init(|| {
+            let (mut level, last_start) = (self.level(), self.forecast.last_start.unwrap_or_default());
+            let mut peaks = vec![level];
+            for change in self.changes(outlook, &[]).take_while(|change| change.at <= last_start) {
+                level.pass(change, self.link());
+                if change.at.is_zero() {
+                    peaks[0] = level;
+                } else if change.edge == Edge::Start {
+                    peaks.push(level);
+                }
+            }
+            peaks
+        });
+        peaks.iter().take_while(|peak| peak.at < length).all(|peak| self.fits(need, peak.held, peak.on_link))
     }
 
     /// When room for a job opens and stays open for its `length`, if that is within the `horizon`.
@@ -167,6 +222,9 @@ impl<'a> Site<'a> {
     /// The newest attempts whose eviction lets a job start, with none to spare. It is empty if enough are leaving.
     pub(crate) fn victims(&self, need: Footprint, length: Duration) -> Option<Vec<&'a Live>> {
         let fits = |held| self.fits(need, held, self.link().held_soon);
+        if !fits(self.held_soon.minus(self.round.occupancy.evictable_total(&self.bes.name))) {
+            return None;
+        }
         let (mut held, mut victims, mut newest) = (self.held_soon, Vec::new(), self.evictable());
         while !fits(held) {
             let victim = newest.next()?;
@@ -196,6 +254,7 @@ impl<'a> Site<'a> {
     pub(crate) fn evict(&mut self, attempt: AttemptId) {
         self.held_soon.release(self.round.occupancy.get(attempt).footprint);
         self.evicted.insert(attempt);
+        self.peaks.take();
     }
 
     fn evictable(&self) -> impl Iterator<Item = &'a Live> {
@@ -203,21 +262,29 @@ impl<'a> Site<'a> {
         all.take_while(|_| !self.snapshot.contested).filter(|live| !self.evicted.contains(&live.attempt))
     }
 
-    fn earliest(&self, Search { need, length, outlook, horizon, within, without }: Search) -> Option<Duration> {
-        let link = self.link();
-        let gone: HashSet<AttemptId> = without.iter().map(|live| live.attempt).collect();
-        let stays = |(_, live): &(_, &Live)| !self.evicted.contains(&live.attempt) && !gone.contains(&live.attempt);
-        let ends = self.round.occupancy.ends(&self.bes.name, outlook).filter(stays).map(|(end, live)| Change {
-            at: end.since(self.round.now),
+    fn level(&self) -> Level {
+        Level { at: Duration::ZERO, held: self.held_soon, on_link: self.link().held_soon }
+    }
+
+    /// In order of time, leaving out the attempts that are evicted or taken to be.
+    fn changes(&self, outlook: Outlook, without: &[&Live]) -> impl Iterator<Item = Change<'a>> {
+        let gone: HashSet<_> = without.iter().map(|live| live.attempt).chain(self.evicted.iter().copied()).collect();
+        let (now, ends) = (self.round.now, self.round.occupancy.ends(&self.bes.name, outlook));
+        let ends = ends.filter(move |((_, attempt), _)| !gone.contains(attempt));
+        self.forecast.with(ends.map(move |((end, _), (queue, footprint))| Change {
+            at: end.since(now),
             edge: Edge::End,
-            queue: &live.queue,
-            footprint: live.footprint,
-        });
-        let (mut held, mut on_link) = (self.held_soon, link.held_soon);
-        without.iter().for_each(|live| held.release(live.footprint));
-        let fits = |held, on_link| self.fits_within(within, need, held, on_link);
-        let mut start = fits(held, on_link).then_some(Duration::ZERO);
-        for change in self.forecast.with(ends) {
+            queue,
+            footprint: *footprint,
+        }))
+    }
+
+    fn earliest(&self, Search { need, length, outlook, horizon, within, without }: Search) -> Option<Duration> {
+        let mut level = self.level();
+        without.iter().for_each(|live| level.held.release(live.footprint));
+        let fits = |level: &Level| self.fits_within(within, need, level.held, level.on_link);
+        let mut start = fits(&level).then_some(Duration::ZERO);
+        for change in self.changes(outlook, without) {
             let settled = match start {
                 Some(start) => change.at >= start.saturating_add(length) || Some(change.at) > self.forecast.last_start,
                 None => change.at > horizon,
@@ -225,13 +292,8 @@ impl<'a> Site<'a> {
             if settled {
                 break;
             }
-            for tally in [Some(&mut held), (change.queue == link.queue).then_some(&mut on_link)].into_iter().flatten() {
-                match change.edge {
-                    Edge::Start => tally.add(1, change.footprint),
-                    Edge::End => tally.release(change.footprint),
-                }
-            }
-            start = fits(held, on_link).then(|| start.unwrap_or(change.at));
+            level.pass(change, self.link());
+            start = fits(&level).then(|| start.unwrap_or(change.at));
         }
         start.filter(|start| self.stays_open_for(start.saturating_add(length)))
     }
@@ -244,7 +306,12 @@ impl<'a> Site<'a> {
     pub(crate) fn take(&mut self, need: Footprint, opening: Opening, estimate: Estimate) {
         let link = self.link.as_mut().expect("a suited BES is linked");
         if opening == Opening::Later {
+            self.peaks.take();
             return self.forecast.reserve(link.queue, need, estimate);
+        }
+        for peak in self.peaks.get_mut().into_iter().flatten().take_while(|peak| peak.at < estimate.finish()) {
+            peak.held.add(1, need);
+            peak.on_link.add(1, need);
         }
         self.forecast.place(link.queue, need, estimate);
         link.held_soon.add(1, need);
@@ -287,6 +354,7 @@ impl<'a> Site<'a> {
         self.fits_within(self.snapshot.usable, need, held, on_link)
     }
 
+    #[inline]
     fn fits_within(&self, total: Footprint, need: Footprint, held: Tally, on_link: Tally) -> bool {
         let link = self.link();
         link.admits(need, total.capped_by(link.capacity), held.plus(self.withheld), on_link).is_ok()
@@ -304,6 +372,7 @@ impl<'a> Site<'a> {
 
 impl Link<'_> {
     /// Whether one more job fits in `total` and under the caps.
+    #[inline]
     fn admits(&self, need: Footprint, total: Footprint, held: Tally, on_link: Tally) -> Result<(), Shortage> {
         let (offer, free) = (self.offer, total.minus(held.footprint));
         if free.cores < need.cores {

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, btree_map};
 use std::iter::Peekable;
-use std::sync::Arc;
 
 use gridcoop_model::{Cores, Name, Order};
 
-use crate::backlog::{Entry, Lane, Line};
-use crate::{Shape, WaitingId};
+use crate::WaitingId;
+use crate::backlog::{Entry, Head, Lane, Line};
 
 /// An entry's next member. The entry's count is of those that have not had a turn.
 #[derive(Clone, Copy)]
@@ -24,7 +23,7 @@ type Cursors<'a> = BTreeMap<WaitingId, Turn<'a>>;
 pub(crate) struct Turns<'a> {
     line: &'a Line,
     /// First come, first served: the lanes that have had no turn.
-    heads: Option<Peekable<btree_map::Iter<'a, WaitingId, Arc<Shape>>>>,
+    heads: Option<Peekable<btree_map::Iter<'a, WaitingId, Head>>>,
     /// The followed lanes, or in fair order those of the user whose turn it was.
     current: Cursors<'a>,
     /// In fair order: the other users' lanes, by the cores that the user holds and her oldest entry.
@@ -48,11 +47,14 @@ impl<'a> Turns<'a> {
         turns
     }
 
-    pub(crate) fn next(&mut self, held: impl Fn(&Name) -> Cores) -> Option<Turn<'a>> {
+    /// A lane that is `hopeless` may get no turn.
+    pub(crate) fn next(&mut self, held: impl Fn(&Name) -> Cores, hopeless: impl Fn(&Head) -> bool) -> Option<Turn<'a>> {
         if let Some(heads) = &mut self.heads {
             let followed = self.current.keys().next();
-            if let Some((_, shape)) = heads.next_if(|(head, _)| followed.is_none_or(|followed| *head < followed)) {
-                return Turn::after(self.line.lane(shape), None);
+            while let Some((_, head)) = heads.next_if(|(head, _)| followed.is_none_or(|followed| *head < followed)) {
+                if !hopeless(head) {
+                    return Turn::after(self.line.lane(&head.shape), None);
+                }
             }
         } else {
             let last = std::mem::take(&mut self.current);
