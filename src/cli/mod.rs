@@ -18,6 +18,7 @@ mod profile;
 mod progress;
 mod project;
 mod run;
+mod simulate;
 mod site;
 mod status;
 mod submit;
@@ -125,6 +126,8 @@ pub(crate) enum Command {
     /// What jobs are charged to: a PI, members, a grant code and a budget
     #[command(subcommand)]
     Project(project::Command),
+    /// Replay clusters' histories through the scheduler, offline, and show who gains from co-operating
+    Simulate(simulate::Options),
     /// People's accounts (staff)
     #[command(subcommand)]
     User(people::UserCommand),
@@ -167,6 +170,7 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Queue(command) => capacity::queue(&client()?, command, json).await,
         Command::Ledger(command) => ledger::run(command, json).await,
         Command::Project(command) => project::run(&client()?, command, json).await,
+        Command::Simulate(options) => simulate::simulate(options, json),
         Command::User(command) => people::user(&client()?, command, json).await,
         Command::Institution(command) => people::institution(&client()?, command, json).await,
     }

@@ -11,6 +11,7 @@ mod queues;
 mod scripts;
 mod services;
 mod sge;
+mod simulating;
 mod site;
 mod slurm;
 mod snakemake;

@@ -19,7 +19,7 @@ pub use address::Address;
 pub use draft::{Credential, Draft, Note, Origin, Refusal, Source};
 pub use jsdl::write as write_jsdl;
 pub use local_path::local_path;
-pub use time_limit::parse_time_limit;
+pub use time_limit::{parse_time_limit, slurm_time};
 
 /// The largest job file that [`read`] takes.
 pub const MAX_FILE_BYTES: usize = 16 << 20;

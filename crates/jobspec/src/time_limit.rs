@@ -15,7 +15,8 @@ pub fn parse_time_limit(text: &str) -> Result<Duration, Invalid> {
     Ok(time)
 }
 
-pub(crate) fn slurm_time(text: &str) -> Option<Duration> {
+/// Reads only Slurm's spellings, and any length.
+pub fn slurm_time(text: &str) -> Option<Duration> {
     let number = |field: &str| field.trim().parse::<u32>().ok().map(u64::from);
     let (days, clock) = match text.split_once('-') {
         Some((days, clock)) => (Some(number(days)?), clock),
