@@ -1,12 +1,15 @@
 //! What a round has planned on one BES, over time. Times are lengths from the round's instant.
 
-use std::collections::BTreeMap;
-use std::iter;
+use std::collections::{BTreeMap, btree_map};
+use std::iter::Peekable;
 use std::time::Duration;
 
-use gridcoop_model::{Footprint, Name};
+use foldhash::HashSet;
+use gridcoop_model::{AttemptId, Footprint, Name, Timestamp};
 
 use crate::Estimate;
+use crate::ends::{Block, End};
+use crate::occupancy::Tally;
 
 /// At one instant, ends come before starts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,13 +18,20 @@ pub(crate) enum Edge {
     Start,
 }
 
-/// A job takes room or gives it back.
+/// Jobs take room or give it back.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Change<'a> {
     pub at: Duration,
     pub edge: Edge,
-    pub queue: &'a Name,
-    pub footprint: Footprint,
+    /// `None` for a whole block of ends.
+    pub queue: Option<&'a Name>,
+    pub tally: Tally,
+}
+
+impl<'a> Change<'a> {
+    fn of_one(at: Duration, edge: Edge, queue: &'a Name, footprint: Footprint) -> Self {
+        Self { at, edge, queue: Some(queue), tally: Tally { jobs: 1, footprint } }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,14 +49,14 @@ pub(crate) struct Forecast<'a> {
 impl<'a> Forecast<'a> {
     pub(crate) fn place(&mut self, queue: &'a Name, footprint: Footprint, estimate: Estimate) {
         self.transfers_end = self.transfers_end.max(estimate.transfer);
-        self.note(Change { at: estimate.finish(), edge: Edge::End, queue, footprint });
+        self.note(Change::of_one(estimate.finish(), Edge::End, queue, footprint));
     }
 
     pub(crate) fn reserve(&mut self, queue: &'a Name, footprint: Footprint, estimate: Estimate) {
         self.last_start = self.last_start.max(Some(estimate.wait));
         self.later_transfers.push((estimate.wait, estimate.wait.saturating_add(estimate.transfer)));
-        self.note(Change { at: estimate.wait, edge: Edge::Start, queue, footprint });
-        self.note(Change { at: estimate.finish(), edge: Edge::End, queue, footprint });
+        self.note(Change::of_one(estimate.wait, Edge::Start, queue, footprint));
+        self.note(Change::of_one(estimate.finish(), Edge::End, queue, footprint));
     }
 
     /// How long a transfer takes on the shared link, given how long it would take `alone`.
@@ -61,15 +71,51 @@ impl<'a> Forecast<'a> {
         clear.saturating_sub(start).saturating_add(alone)
     }
 
-    /// The planned changes and the given ends of live attempts, together in order of time.
-    pub(crate) fn with(&self, ends: impl Iterator<Item = Change<'a>>) -> impl Iterator<Item = Change<'a>> {
-        let (mut ends, mut planned) = (ends.peekable(), self.changes.values().copied().peekable());
-        iter::from_fn(move || {
-            ends.next_if(|end| planned.peek().is_none_or(|change| end.at <= change.at)).or_else(|| planned.next())
-        })
+    /// The planned changes, and the ends of the live attempts that are not `gone`.
+    pub(crate) fn with(&self, blocks: &'a [Block], gone: HashSet<AttemptId>, now: Timestamp) -> Changes<'_, 'a> {
+        Changes { planned: self.changes.values().peekable(), ends: &[], blocks, gone, now }
     }
 
     fn note(&mut self, change: Change<'a>) {
         self.changes.insert((change.at, change.edge, self.changes.len()), change);
+    }
+}
+
+/// What is still to come on a BES, in order of time.
+pub(crate) struct Changes<'f, 'a> {
+    planned: Peekable<btree_map::Values<'f, (Duration, Edge, usize), Change<'a>>>,
+    /// The rest of the block that is being walked.
+    ends: &'a [End],
+    blocks: &'a [Block],
+    gone: HashSet<AttemptId>,
+    now: Timestamp,
+}
+
+impl<'a> Changes<'_, 'a> {
+    /// A block with nothing planned in its span comes as one change, at its last end, if `as_one` agrees to its total.
+    #[inline]
+    pub(crate) fn next(&mut self, as_one: impl Fn(Tally) -> bool) -> Option<Change<'a>> {
+        let (planned, now) = (self.planned.peek().map_or(Duration::MAX, |change| change.at), self.now);
+        loop {
+            match (self.ends, self.blocks) {
+                ([end, rest @ ..], _) if end.at.since(now) <= planned => {
+                    self.ends = rest;
+                    if !self.gone.contains(&end.attempt) {
+                        return Some(Change::of_one(end.at.since(now), Edge::End, &end.queue, end.footprint));
+                    }
+                }
+                ([], [Block { ends, total }, rest @ ..]) if ends[0].at.since(now) <= planned => {
+                    self.blocks = rest;
+                    let at = ends[ends.len() - 1].at.since(now);
+                    // Overdue attempts end at once, so they cannot be lumped with later ones.
+                    let is_whole = self.gone.is_empty() && at <= planned && (at.is_zero() || ends[0].at > now);
+                    if is_whole && as_one(*total) {
+                        return Some(Change { at, edge: Edge::End, queue: None, tally: *total });
+                    }
+                    self.ends = ends;
+                }
+                _ => return self.planned.next().copied(),
+            }
+        }
     }
 }

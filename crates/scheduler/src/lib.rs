@@ -6,6 +6,7 @@
 mod backlog;
 mod check;
 mod decision;
+mod ends;
 mod explanation;
 mod fleet;
 mod forecast;

@@ -1,9 +1,11 @@
 //! What live attempts hold, with totals by BES, link and user kept as they change.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use gridcoop_model::{AttemptId, Footprint, Name, Timestamp};
+
+use crate::ends::{Block, Ends};
 
 /// An attempt, from its assignment to its end.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -102,9 +104,6 @@ struct Load {
     latest_ends: Ends,
 }
 
-/// With each attempt's queue and footprint, so that a forecast looks nothing up.
-type Ends = BTreeMap<(Timestamp, AttemptId), (Name, Footprint)>;
-
 impl Occupancy {
     /// Inserts or replaces.
     pub fn put(&mut self, live: Live) {
@@ -121,8 +120,8 @@ impl Occupancy {
         if !live.leaving {
             load.evictable.extend(live.preemptible.then_some((live.since, live.attempt)));
             load.evictable_total.add(live.preemptible.into(), live.footprint);
-            load.expected_ends.insert((live.expected_end, live.attempt), (live.queue.clone(), live.footprint));
-            load.latest_ends.insert((live.latest_end, live.attempt), (live.queue.clone(), live.footprint));
+            load.expected_ends.insert(live.expected_end, &live);
+            load.latest_ends.insert(live.latest_end, &live);
         }
         self.attempts.insert(live.attempt, live);
     }
@@ -139,8 +138,10 @@ impl Occupancy {
         if load.not_running.remove(&attempt).is_none() {
             load.running.release(live.footprint);
         }
-        load.expected_ends.remove(&(live.expected_end, attempt));
-        load.latest_ends.remove(&(live.latest_end, attempt));
+        if !live.leaving {
+            load.expected_ends.remove(live.expected_end, attempt);
+            load.latest_ends.remove(live.latest_end, attempt);
+        }
         if load.total.all.jobs == 0 {
             self.loads.remove(&live.bes);
         }
@@ -192,15 +193,11 @@ impl Occupancy {
     }
 
     /// A BES's attempts that are not leaving, in the order of their ends.
-    pub(crate) fn ends(
-        &self,
-        bes: &Name,
-        outlook: Outlook,
-    ) -> btree_map::Iter<'_, (Timestamp, AttemptId), (Name, Footprint)> {
+    pub(crate) fn ends(&self, bes: &Name, outlook: Outlook) -> &[Block] {
         let ends = self.loads.get(bes).map(|load| match outlook {
             Outlook::Expected => &load.expected_ends,
             Outlook::FullLimits => &load.latest_ends,
         });
-        ends.map(Ends::iter).unwrap_or_default()
+        ends.map(Ends::blocks).unwrap_or_default()
     }
 }

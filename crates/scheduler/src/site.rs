@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use gridcoop_model::{AttemptId, Bandwidth, BesOffer, BesSnapshot, Cores, Footprint, Name};
 
 use crate::explanation::{Shortage, Standing};
-use crate::forecast::{Change, Edge, Forecast};
+use crate::forecast::{Change, Changes, Edge, Forecast};
 use crate::occupancy::{Held, Outlook, Tally};
 use crate::{Bes, Estimate, Live, Round};
 
@@ -70,14 +70,13 @@ impl Level {
     #[inline]
     fn pass(&mut self, change: Change, link: &Link) {
         self.at = change.at;
-        let apply = |tally: &mut Tally| match change.edge {
-            Edge::Start => tally.add(1, change.footprint),
-            Edge::End => tally.release(change.footprint),
+        let apply = |tally: Tally| match change.edge {
+            Edge::Start => tally.plus(change.tally),
+            Edge::End => tally.minus(change.tally),
         };
-        apply(&mut self.held);
-        // Only a link's caps read its own tally, and comparing names is dear.
-        if (link.offer.link_max_jobs.is_some() || link.offer.link_max_cores.is_some()) && change.queue == link.queue {
-            apply(&mut self.on_link);
+        self.held = apply(self.held);
+        if link.is_capped() && change.queue == Some(link.queue) {
+            self.on_link = apply(self.on_link);
         }
     }
 }
@@ -180,8 +179,8 @@ impl<'a> Site<'a> {
     fn delays_nothing(&self, need: Footprint, length: Duration, outlook: Outlook) -> bool {
         let peaks = self.peaks.get_or_init(|| {
             let (mut level, last_start) = (self.level(), self.forecast.last_start.unwrap_or_default());
-            let mut peaks = vec![level];
-            for change in self.changes(outlook, &[]).take_while(|change| change.at <= last_start) {
+            let (mut peaks, mut changes) = (vec![level], self.changes(outlook, &[]));
+            while let Some(change) = changes.next(|_| !self.link().is_capped()).filter(|it| it.at <= last_start) {
                 level.pass(change, self.link());
                 if change.at.is_zero() {
                     peaks[0] = level;
@@ -267,16 +266,9 @@ impl<'a> Site<'a> {
     }
 
     /// In order of time, leaving out the attempts that are evicted or taken to be.
-    fn changes(&self, outlook: Outlook, without: &[&Live]) -> impl Iterator<Item = Change<'a>> {
-        let gone: HashSet<_> = without.iter().map(|live| live.attempt).chain(self.evicted.iter().copied()).collect();
-        let (now, ends) = (self.round.now, self.round.occupancy.ends(&self.bes.name, outlook));
-        let ends = ends.filter(move |((_, attempt), _)| !gone.contains(attempt));
-        self.forecast.with(ends.map(move |((end, _), (queue, footprint))| Change {
-            at: end.since(now),
-            edge: Edge::End,
-            queue,
-            footprint: *footprint,
-        }))
+    fn changes(&self, outlook: Outlook, without: &[&Live]) -> Changes<'_, 'a> {
+        let gone = without.iter().map(|live| live.attempt).chain(self.evicted.iter().copied()).collect();
+        self.forecast.with(self.round.occupancy.ends(&self.bes.name, outlook), gone, self.round.now)
     }
 
     fn earliest(&self, Search { need, length, outlook, horizon, within, without }: Search) -> Option<Duration> {
@@ -284,7 +276,11 @@ impl<'a> Site<'a> {
         without.iter().for_each(|live| level.held.release(live.footprint));
         let fits = |level: &Level| self.fits_within(within, need, level.held, level.on_link);
         let mut start = fits(&level).then_some(Duration::ZERO);
-        for change in self.changes(outlook, without) {
+        let (mut changes, is_capped) = (self.changes(outlook, without), self.link().is_capped());
+        // Only the block in which room opens has to be walked.
+        while let Some(change) = changes
+            .next(|ended| !is_capped && (start.is_some() || !fits(&Level { held: level.held.minus(ended), ..level })))
+        {
             let settled = match start {
                 Some(start) => change.at >= start.saturating_add(length) || Some(change.at) > self.forecast.last_start,
                 None => change.at > horizon,
@@ -371,6 +367,11 @@ impl<'a> Site<'a> {
 }
 
 impl Link<'_> {
+    /// Only then does it matter which queue an attempt is of.
+    fn is_capped(&self) -> bool {
+        self.offer.link_max_jobs.is_some() || self.offer.link_max_cores.is_some()
+    }
+
     /// Whether one more job fits in `total` and under the caps.
     #[inline]
     fn admits(&self, need: Footprint, total: Footprint, held: Tally, on_link: Tally) -> Result<(), Shortage> {

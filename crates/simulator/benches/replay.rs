@@ -36,7 +36,10 @@ fn main() {
     flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
     let rows: Vec<_> = text.lines().filter(|line| !line.starts_with(';') && !line.trim().is_empty()).collect();
 
-    println!("| Model | Policy, backfill | {} rows | A tenth | Ratio |\n|---|---|---|---|---|", rows.len());
+    println!(
+        "| Model | Policy, backfill | {} rows | × the mean tenth | × the first tenth |\n|---|---|---|---|---|",
+        rows.len()
+    );
     for (model, policy, backfill) in [
         (Model::Baseline, "cheapest", "skip"),
         (Model::Baseline, "balanced", "easy"),
@@ -45,12 +48,15 @@ fn main() {
         let settings = format!("models = ['{model}']\npolicy = '{policy}'\nbackfill = '{backfill}'");
         let round = |_| {
             // The load changes over the months, so no one tenth stands for the trace.
-            let parts: f64 = rows.chunks(rows.len().div_ceil(PARTS)).map(|part| measure(part, &settings)).sum();
-            (measure(&rows, &settings), parts / PARTS as f64)
+            let parts: Vec<_> = rows.chunks(rows.len().div_ceil(PARTS)).map(|part| measure(part, &settings)).collect();
+            let whole = measure(&rows, &settings);
+            [whole, whole * PARTS as f64 / parts.iter().sum::<f64>(), whole / parts[0]]
         };
         let mut rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-        rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-        let (whole, tenth) = rounds[ROUNDS / 2];
-        println!("| `{model}` | `{policy}`, `{backfill}` | {whole:.1} s | {tenth:.2} s | {:.1} |", whole / tenth);
+        let [whole, to_mean, to_first] = [0, 1, 2].map(|figure| {
+            rounds.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
+            rounds[ROUNDS / 2][figure]
+        });
+        println!("| `{model}` | `{policy}`, `{backfill}` | {whole:.1} s | {to_mean:.1} | {to_first:.1} |");
     }
 }

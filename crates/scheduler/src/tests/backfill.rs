@@ -52,3 +52,23 @@ fn the_expected_start_counts_the_blocked_jobs_ahead() {
     let long = world([job(1, 8).lasting(1).times(1_000_000), job(2, 8)]);
     assert_eq!(start(&long, 2), after(100 + 256, true));
 }
+
+#[test]
+fn hundreds_of_attempts_are_foreseen_alike_in_blocks_and_one_by_one() {
+    for seed in 0..40 {
+        // Under a link's cap, which here never binds, a forecast visits every attempt.
+        let outcome = |cap| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut waiting = |number| {
+                let widest = if number % 3 == 0 { 500 } else { 12 };
+                job(number, random.u32(1..widest)).lasting(random.u64(1..3000))
+            };
+            let hill = bes("hill", 630).offering(|offer| offer.link_max_jobs = cap);
+            let mut world = World::new(Policy::Balanced, [hill], (0..30).map(&mut waiting)).easy();
+            let live: Vec<_> = (0..400).map(|_| world.run("hill", 2, 0, random.i64(-20..200) * 10)).collect();
+            live.iter().step_by(4).for_each(|live| world.occupancy.remove(live.attempt));
+            (world.picks(), (0..30).map(|job| expected_start(&world.round(), id(job))).collect::<Vec<_>>())
+        };
+        assert_eq!(outcome(None), outcome(Some(u32::MAX)), "seed {seed}");
+    }
+}
