@@ -14,7 +14,8 @@ CREATE TABLE changes (
     member_jobs bigint[] NOT NULL,
     member_indices integer[] NOT NULL,
     attempts uuid[] NOT NULL,
-    beses text[] NOT NULL
+    beses text[] NOT NULL,
+    projects text[] NOT NULL
 );
 
 CREATE TABLE leases (
@@ -30,7 +31,9 @@ CREATE TABLE beses (
     name text PRIMARY KEY,
     institution text NOT NULL,
     faults_in_a_row integer NOT NULL,
-    resting_until timestamptz
+    resting_until timestamptz,
+    -- What staff have set for its links, by queue.
+    terms jsonb NOT NULL
 );
 
 CREATE TABLE links (
@@ -42,10 +45,20 @@ CREATE TABLE links (
     PRIMARY KEY (bes, queue)
 );
 
+-- Those that a job has named. The ledger sets the allowance, which is null where there is no budget.
+CREATE TABLE projects (
+    name text PRIMARY KEY,
+    allowance_micros bigint,
+    allowance_version bigint NOT NULL,
+    spent_micros bigint NOT NULL
+);
+
 -- One row however many members the job has.
 CREATE TABLE jobs (
     id bigint PRIMARY KEY,
+    -- Where it waits, and the queue that it was submitted to. They differ once it has missed a deadline.
     queue text NOT NULL,
+    bought text NOT NULL,
     user_name text NOT NULL,
     institution text NOT NULL,
     groups text[] NOT NULL,
@@ -72,6 +85,12 @@ CREATE TABLE jobs (
     held boolean NOT NULL DEFAULT false,
     -- It waits for the jobs that it is after.
     blocked boolean NOT NULL DEFAULT false,
+    -- While its project's budget holds it: what its next member must reserve.
+    lacks_micros bigint,
+    -- When a deadline began to run, whether keeping it was promised, and when it was missed.
+    eligible_at timestamptz NOT NULL,
+    promised boolean NOT NULL DEFAULT false,
+    late_at timestamptz,
     restarts integer NOT NULL DEFAULT 0,
     -- Of the first member that failed.
     exit_code integer,
@@ -101,6 +120,8 @@ CREATE TABLE members (
     input_bytes bigint NOT NULL,
     -- The accepted attempt, or else the furthest live one.
     attempt uuid,
+    -- The evicted attempt whose checkpoint files it starts from.
+    checkpoint uuid,
     message text NOT NULL,
     waiting_since timestamptz NOT NULL,
     cancel_requested_at timestamptz,
@@ -116,6 +137,11 @@ CREATE TABLE attempts (
     number integer NOT NULL,
     queue text NOT NULL,
     bes text NOT NULL,
+    user_name text NOT NULL,
+    -- What it holds of a project's budget until it ends.
+    project text,
+    reserved_micros bigint,
+    start_by timestamptz,
     cores integer NOT NULL,
     memory_bytes bigint NOT NULL,
     gpus integer NOT NULL,
@@ -135,6 +161,7 @@ CREATE TABLE attempts (
     queued_at timestamptz,
     started_at timestamptz,
     lost_at timestamptz,
+    evicted_at timestamptz,
     ended_at timestamptz,
     outcome text,
     accepted boolean NOT NULL DEFAULT false,
@@ -153,9 +180,9 @@ CREATE TABLE outbox (
     queue text NOT NULL,
     target text NOT NULL CHECK (target IN ('ledger', 'store')),
     attempt uuid NOT NULL,
+    -- For the ledger. The assignment is copied, because the job may be cleaned first.
+    assignment text,
     usage_record text,
     verdict text,
-    -- Copied here when the job is cleaned before the ledger has heard of the attempt.
-    assignment text,
     PRIMARY KEY (queue, target, attempt)
 );

@@ -57,6 +57,8 @@ impl From<&JobSpec> for v1::JobSpec {
             after: spec.after.iter().copied().map(Into::into).collect(),
             max_failures: spec.max_failures,
             held: spec.held,
+            project: spec.project.as_ref().map(ToString::to_string),
+            checkpoints: spec.checkpoints.iter().map(ToString::to_string).collect(),
         }
     }
 }
@@ -105,6 +107,8 @@ impl TryFrom<v1::JobSpec> for JobSpec {
             after: spec.after.into_iter().map(Into::into).collect(),
             max_failures: spec.max_failures,
             held: spec.held,
+            project: optional(spec.project)?,
+            checkpoints: spec.checkpoints.iter().map(|path| path.parse()).collect::<Result<_, _>>()?,
         })
     }
 }

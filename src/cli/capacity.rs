@@ -1,4 +1,4 @@
-//! What there is to run on: BESes and queues.
+//! What there is to run on: the BESes.
 
 use anyhow::Result;
 use gridcoop_client::Client;
@@ -6,7 +6,6 @@ use gridcoop_model::{Bandwidth, Bytes, Name};
 use gridcoop_proto::duration;
 use gridcoop_proto::v1::Footprint;
 use gridcoop_proto::v1::list_beses_response::Bes;
-use gridcoop_proto::v1::list_queues_response::Queue;
 use serde_json::{Value, json};
 
 use super::output::{confirm, plain, say, say_json};
@@ -24,12 +23,6 @@ pub(crate) enum BesCommand {
         /// As "coop bes list" shows it
         name: Name,
     },
-}
-
-#[derive(clap::Subcommand)]
-pub(crate) enum QueueCommand {
-    /// List the queues, in the order in which they are served
-    List,
 }
 
 pub(super) async fn bes(client: &Client, command: BesCommand, json: bool) -> Result<()> {
@@ -117,22 +110,9 @@ fn bes_json(bes: &Bes) -> Value {
         "software": software(bes).0,
         "protocols": software(bes).1,
         "shared": bes.shared,
-        "queues": bes.queues,
+        "queues": bes.links.iter().map(|link| &link.queue).collect::<Vec<_>>(),
         "bits_per_second": bes.bits_per_second,
         "max_time_seconds": bes.max_time.map(|time| time.seconds),
         "admits_you": bes.admits_caller,
     })
-}
-
-pub(super) async fn queue(client: &Client, QueueCommand::List: QueueCommand, json: bool) -> Result<()> {
-    let queues = client.queues().await?;
-    if json {
-        let to_json = |Queue { name, rank, price_factor, policy, preemptible }| json!({"name": name, "rank": rank, "price_factor": price_factor, "policy": policy, "preemptible": preemptible});
-        return say_json(&queues.into_iter().map(to_json).collect::<Value>());
-    }
-    let mut table = Table::new(&["QUEUE", ">PRICE FACTOR", "POLICY", "PREEMPTIBLE"]);
-    for Queue { name, price_factor, policy, preemptible, .. } in queues {
-        table.row([name, price_factor.to_string(), policy, if preemptible { "yes" } else { "no" }.into()]);
-    }
-    say(table.render())
 }

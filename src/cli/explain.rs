@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::output::{plain, say, say_json, say_json_list};
 use super::table::Table;
-use super::words::{json_id, json_time, length, local_time, or_dash};
+use super::words::{expected_start, json_id, json_time, length, local_time, or_dash};
 
 pub(super) async fn why(client: &Client, id: JobRef, json: bool) -> Result<()> {
     let answer = client.explain(id).await?;
@@ -21,12 +21,20 @@ pub(super) async fn why(client: &Client, id: JobRef, json: bool) -> Result<()> {
     let policy = Some(answer.policy).filter(|policy| !policy.is_empty());
     if json {
         let candidates: Value = answer.candidates.iter().map(candidate_json).collect();
-        let (id, summary) = (json_id(id), answer.summary);
-        return say_json(
-            &json!({"id": id, "state": state, "summary": summary, "policy": policy, "candidates": candidates}),
-        );
+        return say_json(&json!({
+            "id": json_id(id),
+            "state": state,
+            "summary": answer.summary,
+            "expected_start": json_time(answer.start.and_then(|start| start.at).map(time)),
+            "may_be_later": answer.start.is_some_and(|start| start.at_least),
+            "policy": policy,
+            "candidates": candidates,
+        }));
     }
     say(format_args!("Job {id} ({state}): {}", plain(&answer.summary)))?;
+    if let Some(start) = answer.start {
+        say(format_args!("Expected start: {}, if running jobs use their whole time limits.", expected_start(start)))?;
+    }
     if answer.candidates.is_empty() {
         return Ok(());
     }

@@ -121,6 +121,7 @@ impl Job {
         spec.name = options.name.clone().or(spec.name.take());
         spec.array = options.array.clone().or(spec.array.take());
         spec.bes = options.bes.clone().or(spec.bes.take());
+        spec.project = options.project.clone().or(spec.project.take());
         spec.max_failures = options.max_failures.or(spec.max_failures);
         spec.after.extend(&options.after);
         spec.after.sort();
@@ -200,6 +201,7 @@ fn set_program(spec: &mut JobSpec, options: &JobOptions) {
     resources.software.extend(options.software.iter().map(|name| name.to_lowercase()));
     spec.environment.extend(options.env.iter().cloned());
     spec.bes = options.bes.clone().or(spec.bes.take());
+    spec.checkpoints.extend(options.checkpoint.iter().cloned());
     spec.recovery.retries = options.retries.unwrap_or(spec.recovery.retries);
     spec.no_rerun |= options.no_rerun;
 }

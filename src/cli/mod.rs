@@ -17,6 +17,8 @@ mod people;
 mod profile;
 mod progress;
 mod project;
+mod queues;
+mod quote;
 mod run;
 mod simulate;
 mod site;
@@ -50,6 +52,9 @@ pub(crate) enum Command {
     /// Submit a job and print its number
     #[command(override_usage = options::usage("submit"), after_help = options::SUBMIT_EXAMPLES)]
     Submit(Box<JobOptions>),
+    /// Show a job's price, expected start and BESes at each quality of service, without submitting it
+    #[command(override_usage = options::usage("quote"))]
+    Quote(Box<JobOptions>),
     /// Show what a job file would run, without contacting the co-operative
     #[command(override_usage = options::usage("check"))]
     Check(Box<JobOptions>),
@@ -119,7 +124,7 @@ pub(crate) enum Command {
     Profile(profile::Command),
     /// The qualities of service, and their prices
     #[command(subcommand)]
-    Queue(capacity::QueueCommand),
+    Queue(queues::Command),
     /// What jobs cost, and what institutions owe each other
     #[command(subcommand)]
     Ledger(ledger::Command),
@@ -152,6 +157,7 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Wait { ids } => return wait::wait(&patient_client()?, &ids, json).await,
         Command::Control(command) => return control::run(&client()?, command, json).await,
         Command::Submit(options) => submit::submit(*options, json).await,
+        Command::Quote(options) => quote::quote(*options, json).await,
         Command::Check(options) => check::check(*options, json),
         Command::Status { id: Some(id), .. } => status::show(&client()?, id, json).await,
         Command::Status { id: None, all } => status::list(&client()?, all, json).await,
@@ -167,10 +173,10 @@ pub(crate) async fn run(command: Command, json: bool) -> Result<ExitCode> {
         Command::Bes(BesCommand::Known(command)) => capacity::bes(&client()?, command, json).await,
         Command::Credential(command) => credentials::run(command, json).await,
         Command::Profile(command) => profile::run(command, json).await,
-        Command::Queue(command) => capacity::queue(&client()?, command, json).await,
         Command::Ledger(command) => ledger::run(command, json).await,
         Command::Project(command) => project::run(&client()?, command, json).await,
         Command::Simulate(options) => simulate::simulate(options, json),
+        Command::Queue(command) => queues::run(&client()?, command, json).await,
         Command::User(command) => people::user(&client()?, command, json).await,
         Command::Institution(command) => people::institution(&client()?, command, json).await,
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
 use gridcoop_jobspec::parse_time_limit;
-use gridcoop_model::{Array, Bytes, JobRef, Name, Queue};
+use gridcoop_model::{Array, Bytes, JobPath, JobRef, Name, Queue};
 
 pub(super) const RUN_EXAMPLES: &str = "\
 Examples:
@@ -46,6 +46,9 @@ pub(crate) struct JobOptions {
     /// The quality of service: high, regular or low (see "coop queue list")
     #[arg(long, default_value = Queue::DEFAULT)]
     pub(super) queue: Name,
+    /// Charge the job to this project, within its budget (see "coop project list")
+    #[arg(long, value_name = "NAME")]
+    pub(super) project: Option<Name>,
     /// What lists call the job [default: the program's name]
     #[arg(long)]
     pub(super) name: Option<String>,
@@ -86,6 +89,9 @@ pub(crate) struct JobOptions {
     /// repeated. In an array, {task} is the member's index
     #[arg(long, value_name = "PATH[=TARGET]", help_heading = "Files")]
     pub(super) output: Vec<String>,
+    /// A file or folder that the job keeps if it is evicted, and finds again when it restarts; may be repeated
+    #[arg(long, value_name = "PATH", help_heading = "Files")]
+    pub(super) checkpoint: Vec<JobPath>,
     /// Send the current folder along, and bring back what the job changes in it
     #[arg(long, help_heading = "Files")]
     pub(super) folder: bool,

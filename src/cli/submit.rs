@@ -1,7 +1,7 @@
 //! Sending a job: every check first, then the inputs that the store lacks, then the job itself.
 
 use anyhow::{Result, bail};
-use gridcoop_client::{Client, Error, Found, Home, Inputs};
+use gridcoop_client::{Client, Error, Found, Home, Inputs, LocalFile};
 use gridcoop_model::{JobId, JobPath, JobSpec};
 use serde_json::json;
 
@@ -19,8 +19,26 @@ pub(super) async fn submit(options: JobOptions, json: bool) -> Result<()> {
     confirm(json, &json!({"id": id}), id)
 }
 
-/// The job and its alternatives, with all that they need in the store. What can be checked offline is checked first.
+/// The job and its alternatives, with all that they need in the store.
 pub(super) async fn prepare(options: JobOptions, connect: fn() -> Result<Client>) -> Result<(Client, Vec<Job>)> {
+    let (client, mut jobs, files) = describe(options, connect).await?;
+    for job in jobs.iter_mut().filter(|job| has_remote_files(&job.spec)) {
+        credentials::attach(&client, &mut job.spec, &job.credentials).await?;
+    }
+    let missing = client.missing(&files).await?;
+    if !missing.is_empty() {
+        // A mistyped name must not cost an upload.
+        check_queue(&client, &jobs[0]).await?;
+        client.upload(missing, &Transfer::new("Sending inputs")).await?;
+    }
+    Ok((client, jobs))
+}
+
+/// The job and its alternatives with their input files. What can be checked offline is checked first.
+pub(super) async fn describe(
+    options: JobOptions,
+    connect: fn() -> Result<Client>,
+) -> Result<(Client, Vec<Job>, Vec<LocalFile>)> {
     if options.jsdl {
         bail!(Refused("--jsdl is for \"coop check\"; a JSDL file needs no option to be submitted".into()));
     }
@@ -51,17 +69,8 @@ pub(super) async fn prepare(options: JobOptions, connect: fn() -> Result<Client>
             spec.inputs.splice(..0, inputs.list(&files, &program_paths(spec)));
         }
         job.spec.validate().map_err(|cause| job.refuse(cause))?;
-        if has_remote_files(&job.spec) {
-            credentials::attach(&client, &mut job.spec, &job.credentials).await?;
-        }
     }
-    let missing = client.missing(&files).await?;
-    if !missing.is_empty() {
-        // A mistyped name must not cost an upload.
-        check_queue(&client, &jobs[0]).await?;
-        client.upload(missing, &Transfer::new("Sending inputs")).await?;
-    }
-    Ok((client, jobs))
+    Ok((client, jobs, files))
 }
 
 /// The user's credentials never go along with a folder that holds them.

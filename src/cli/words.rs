@@ -31,6 +31,14 @@ pub(super) fn length(time: Duration) -> String {
     }
 }
 
+pub(super) fn expected_start(start: gridcoop_proto::v1::ExpectedStart) -> String {
+    match start.wait.map(gridcoop_proto::duration).unwrap_or_default() {
+        wait if start.at_least => format!("in {} or later", length(wait)),
+        wait if wait < Duration::from_secs(1) => "now".into(),
+        wait => format!("in {}", length(wait)),
+    }
+}
+
 pub(super) fn or_dash(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
 }

@@ -1,5 +1,6 @@
 //! `coop bes invite` at the co-operative, and `coop bes join` on a login node.
 
+mod cut_link;
 mod login_node;
 mod proxy;
 

@@ -86,3 +86,86 @@ fn a_job_on_a_bes_that_stays_away_runs_elsewhere_and_is_charged_once() {
     assert_eq!(bill(&coop, 2).iter().filter(charged).map(|row| &row["bes"]).collect::<Vec<_>>(), ["lake"]);
     assert_eq!(coop.stdout(&["logs", &job]), "lake\n");
 }
+
+#[test]
+fn a_budget_holds_what_it_cannot_cover_until_it_is_raised() {
+    let coop = Coop::up(&local_bes("hill", "north", 4));
+    let submit = |queue, project| {
+        coop.run(&["submit", "--queue", queue, "--project", project, "--", "sh", "-c", &hold_until(&coop, "go")])
+    };
+    assert_has(&submit("low", "ice").fails(2), "ice");
+    // An hour and ten seconds of grace: $0.024067 in regular, and twice that in high.
+    coop.stdout(&["project", "add", "ice", "--institution", "north", "--pi", "admin", "--budget", "0.03"]);
+    let [first, second, dear] = ["regular", "low", "high"].map(|queue| submit(queue, "ice").ok().trim().to_owned());
+    coop.await_state(&first, "running");
+    for job in [&second, &dear] {
+        assert_has(coop.await_state(job, "held")["message"].as_str().unwrap(), "the budget of the project ice");
+    }
+    assert_has(&coop.stdout(&["why", &dear]), "cannot cover the $0.048133");
+    assert_has(&coop.stdout(&["quote", "--project", "ice", "--", "true"]), "budget would hold it");
+
+    coop.write("go", "");
+    coop.await_state(&second, "succeeded");
+    coop.kill("gridqueue-high");
+    assert_eq!(coop.status(&dear)["state"], "held");
+    coop.stdout(&["project", "set", "ice", "--budget", "1"]);
+    coop.await_state(&dear, "succeeded");
+    assert!(bill(&coop, 3).iter().all(|row| row["project"] == "ice"));
+}
+
+#[test]
+fn staff_cap_and_cut_links_and_a_fourth_queue_is_only_configuration() {
+    let queues = "queue = [{ name = 'regular', rank = 1, price_factor = 1 }, \
+                  { name = 'teaching', rank = 2, price_factor = 0, order = 'fair', max_user_cores = 2 }]\n";
+    let coop = Coop::up(&format!("{queues}{}", local_bes("hill", "north", 8)));
+    let wait = hold_until(&coop, "go");
+    let array = |queue| coop.submit(&["--queue", queue, "--array", "1-3", "--", "sh", "-c", &wait]);
+    let running = |job: &str| coop.status(job)["counts"]["running"].as_u64();
+    assert_has(
+        &coop.run(&["submit", "--queue", "teaching", "--cores", "3", "--", "true"]).fails(2),
+        "one user 2 cores",
+    );
+    let class = array("teaching");
+    eventually("two run", || running(&class) == Some(2));
+    assert_has(&coop.stdout(&["why", &class]), "allows one user 2 cores");
+
+    coop.add_user("ada", "north").run(&["queue", "unlink", "regular", "hill"]).fails(1);
+    coop.stdout(&["queue", "unlink", "regular", "hill"]);
+    coop.run(&["submit", "--", "true"]).fails(2);
+    coop.stdout(&["queue", "link", "regular", "hill", "--max-jobs", "1"]);
+    coop.kill("bes-hill");
+    let capped = array("regular");
+    eventually("one runs", || running(&capped) == Some(1));
+    assert_has(&coop.stdout(&["why", &capped]), "cap of 1 job");
+    assert_has(&coop.stdout(&["queue", "list"]), "hill (1 job)");
+    coop.stdout(&["queue", "link", "regular", "hill"]);
+    eventually("all run", || running(&capped) == Some(3));
+}
+
+#[test]
+fn a_workflow_that_misses_its_deadline_goes_on_in_the_regular_queue() {
+    let queues = "queue = [{ name = 'high', rank = 1, price_factor = 2, max_delay = '3s' }, \
+                  { name = 'regular', rank = 2, price_factor = 1 }]\n";
+    let coop = Coop::up(&format!("{queues}{}", local_bes("hill", "north", 1)));
+    coop.write("step.sh", format!("#!/bin/sh\n#SBATCH -c1\n{}\n", hold_until(&coop, "go")));
+    coop.write("fan.dag", "JOB a step.sh\nJOB b step.sh\nJOB c step.sh\nPARENT a b CHILD c\n");
+    let flow = coop.submit(&["--queue", "high", "fan.dag"]);
+    eventually("it has joined the regular queue", || coop.status(&flow)["queue"] == "regular");
+    coop.write("go", "");
+    assert_eq!(coop.await_state(&flow, "succeeded")["attempts"], 3);
+    assert_has(&coop.stdout(&["history", &flow]), "missed its deadline");
+}
+
+#[test]
+fn a_job_that_is_cleaned_before_the_ledger_has_heard_of_it_is_still_charged() {
+    let coop = Coop::up(&local_bes("hill", "north", 1));
+    let ledger = coop.signal("ledger", Signal::SIGSTOP);
+    // The gridqueue has read the first job's evidence when it begins to wait for the ledger, but not the second's.
+    for _ in 0..2 {
+        let job = coop.submit(&["--", "true"]);
+        coop.await_state(&job, "succeeded");
+        coop.stdout(&["clean", &job]);
+    }
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(ledger), Signal::SIGCONT).unwrap();
+    assert_eq!(bill(&coop, 2).len(), 2);
+}

@@ -3,6 +3,7 @@
 mod backend;
 mod busy;
 mod faults;
+mod market;
 mod sizes;
 mod two_clusters;
 
@@ -10,7 +11,7 @@ use crate::harness::{Coop, Slurm, eventually, eventually_some, rows};
 
 /// Waits until the jobs have succeeded and the ledger has heard of them all.
 #[track_caller]
-fn assert_each_is_charged_once(coop: &Coop, jobs: &[String]) {
+pub(crate) fn assert_each_is_charged_once(coop: &Coop, jobs: &[String]) {
     for job in jobs {
         coop.await_state(job, "succeeded");
     }

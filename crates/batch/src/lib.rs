@@ -36,6 +36,11 @@ pub trait BatchSystem: Send + Sync {
         None
     }
 
+    /// Whether the site's own jobs wait for room in the partition, where the batch system can tell.
+    async fn others_wait(&self, _terms: &Terms) -> Option<bool> {
+        None
+    }
+
     /// Submits once, with requeueing off. Gives the batch system's number for the job.
     async fn submit(&self, request: &Request) -> Result<String, Refusal>;
 

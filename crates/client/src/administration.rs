@@ -52,6 +52,10 @@ impl Client {
         self.call(v1::ForgetBesRequest { name: name.to_string() }, rpc!(gridqueue.forget_bes)).await.map(drop)
     }
 
+    pub async fn set_link(&self, link: v1::SetLinkRequest) -> Result<(), Error> {
+        self.call(link, rpc!(gridqueue.set_link)).await.map(drop)
+    }
+
     /// In rank order.
     pub async fn queues(&self) -> Result<Vec<v1::list_queues_response::Queue>, Error> {
         Ok(self.call(v1::ListQueuesRequest {}, rpc!(gridqueue.list_queues)).await?.queues)

@@ -17,16 +17,21 @@ impl Client {
     pub async fn submit(&self, spec: &JobSpec, queue: &Name, key: Option<&str>) -> Result<JobId, Error> {
         let key = key.map_or_else(|| uuid::Uuid::new_v4().to_string(), Into::into);
         let request = v1::SubmitRequest { spec: Some(spec.into()), queue: queue.to_string(), key };
-        let route: AsciiMetadataValue = queue.as_str().parse().expect("a name is plain ASCII");
-        let send = |connection, request| {
-            let mut request = Request::new(request);
-            request.metadata_mut().insert(QUEUE_HEADER, route.clone());
-            async move { gridqueue(connection).submit(request).await }
-        };
+        let send = |connection, request| async move { gridqueue(connection).submit(routed(request, queue)).await };
         match self.call(request, send).await {
             Err(Error::Service { code: Code::AlreadyExists, message }) => Err(Error::Refused(message)),
             answer => Ok(JobId(answer?.job)),
         }
+    }
+
+    /// The job's inputs need not be in the store.
+    pub async fn quote(&self, spec: &JobSpec, queue: &Name) -> Result<v1::QuoteResponse, Error> {
+        let request = v1::QuoteRequest { spec: Some(spec.into()), queue: queue.to_string() };
+        self.call(
+            request,
+            |connection, request| async move { gridqueue(connection).quote(routed(request, queue)).await },
+        )
+        .await
     }
 
     /// Its status, and the whole job as it was submitted.
@@ -93,6 +98,14 @@ impl Client {
             Ok((page.events, page.next_page_token))
         })
     }
+}
+
+/// For the queue's own process.
+fn routed<T>(message: T, queue: &Name) -> Request<T> {
+    let route: AsciiMetadataValue = queue.as_str().parse().expect("a name is plain ASCII");
+    let mut request = Request::new(message);
+    request.metadata_mut().insert(QUEUE_HEADER, route);
+    request
 }
 
 /// For callers that stop at the final status.

@@ -90,6 +90,10 @@ pub struct JobSpec {
     pub max_failures: Option<u32>,
     /// It is submitted on hold.
     pub held: bool,
+    /// What it is charged to.
+    pub project: Option<Name>,
+    /// Files and folders that an evicted attempt leaves to the next, if it has written them.
+    pub checkpoints: Vec<JobPath>,
 }
 
 word_enum! {
@@ -211,11 +215,14 @@ impl JobSpec {
     }
 
     fn validate_files(&self) -> Result<(), Invalid> {
-        if self.inputs.len().max(self.outputs.len()) > limits::FILES {
+        if self.inputs.len().max(self.outputs.len() + self.checkpoints.len()) > limits::FILES {
             return Err(invalid!(
                 "a job may have at most {} inputs and as many outputs; pack them in an archive",
                 limits::FILES
             ));
+        }
+        if let Some(pattern) = self.checkpoints.iter().find(|path| path.as_str().contains(['*', '?', '['])) {
+            return Err(invalid!("a checkpoint is one file or folder, not a pattern like {:?}", pattern.as_str()));
         }
         if let Some(folder) = &self.in_place {
             if !folder.starts_with('/') || folder.split('/').any(|part| part == "..") || folder.contains('\0') {

@@ -131,7 +131,7 @@ impl JobSpec {
             words.extend([&mut script.executable].into_iter().chain(&mut script.arguments));
         }
         let named = [&mut self.directory, &mut self.stdin, &mut self.stdout, &mut self.stderr, &mut self.home];
-        paths.extend(named.into_iter().flatten());
+        paths.extend(named.into_iter().flatten().chain(&mut self.checkpoints));
         for input in &mut self.inputs {
             match input {
                 // A file that was sent is where it was put, whatever its name looks like.

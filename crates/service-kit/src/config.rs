@@ -129,7 +129,7 @@ pub fn place(file: &Path, text: &str, span: Option<std::ops::Range<usize>>) -> S
     span.map_or_else(|| file.display().to_string(), |span| format!("{}:{}", file.display(), line(span)))
 }
 
-/// Puts queues in rank order, and refuses a set in which that order is unclear.
+/// Puts queues in rank order, and refuses a set in which that order, or the keeping of a deadline, is unclear.
 pub fn rank_queues(queues: &mut [Queue]) -> Result<()> {
     queues.sort_by_key(|queue| queue.rank);
     let names: BTreeSet<_> = queues.iter().map(|queue| &queue.name).collect();
@@ -139,6 +139,22 @@ pub fn rank_queues(queues: &mut [Queue]) -> Result<()> {
         names.len() == queues.len() && ranks.len() == queues.len(),
         "each [[queue]] needs a name and a rank of its own"
     );
+    for queue in &*queues {
+        let name = &queue.name;
+        let caps = [queue.max_user_jobs, queue.max_user_cores.map(|cores| cores.0)];
+        ensure!(!caps.contains(&Some(0)), "the queue {name} has a cap of 0; leave it out for no cap");
+        let Some(max_delay) = queue.max_delay else { continue };
+        ensure!(max_delay >= Period::seconds(1), "the max_delay of the queue {name} must be at least 1s");
+        ensure!(
+            !queues.iter().any(|other| other.preemptible && other.rank <= queue.rank),
+            "the queue {name} has a max_delay, so every preemptible queue must rank after it"
+        );
+        ensure!(
+            queue.fallback(queues).is_some_and(|fallback| fallback.price_factor <= queue.price_factor),
+            "the queue {name} has a max_delay, so its late jobs need a queue that ranks after it, costs no more, \
+             has no max_delay and is not preemptible"
+        );
+    }
     Ok(())
 }
 

@@ -48,7 +48,12 @@ pub async fn open(process: &Process, schema: &'static str, migrations: &[&'stati
     connection.close().await?;
 
     let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
-    Ok(pool.test_before_acquire(false).connect_lazy_with(options))
+    let pool = pool.test_before_acquire(false).connect_lazy_with(options);
+    // A service's first queries are part of its start, which a database that is slow to connect must not fail.
+    while pool.acquire().await.is_err_and(|error| is_outage(&error)) && !process.shutdown.is_cancelled() {
+        backoff.pause().await;
+    }
+    Ok(pool)
 }
 
 fn is_outage(error: &sqlx::Error) -> bool {

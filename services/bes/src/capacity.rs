@@ -19,10 +19,20 @@ pub(crate) struct View {
     pub ours: Footprint,
     /// Its jobs do not start, so what looks idle is kept for somebody else.
     pub stalled: bool,
+    /// The site's own jobs wait for room.
+    pub others_wait: bool,
     pub expected_wait: Duration,
 }
 
 impl View {
+    /// Where the batch system cannot say whether its own jobs wait: they do if it is full, and not with ours alone.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.surveys.values().any(|survey| {
+            let all: u32 = survey.nodes.iter().map(|kind| kind.count * kind.size.cores.0).sum();
+            survey.idle.is_some_and(|idle| idle.cores.0 == 0) && self.ours.cores.0 < all
+        })
+    }
+
     pub(crate) fn survey(&self, config: &BesConfig, queue: &Name) -> Survey {
         self.surveys.get(&config.terms(Some(queue)).partition).cloned().unwrap_or_default()
     }
@@ -104,14 +114,9 @@ pub(crate) fn joint_offer(front: &BesConfig, queue: &Name, offers: &[BesOffer]) 
 pub(crate) fn snapshot(config: &BesConfig, view: &View, queue: &Name) -> BesSnapshot {
     let (survey, all) = (view.survey(config, queue), offer(config, view, queue).capacity());
     let idle = survey.idle.map(|idle| if view.stalled { Footprint::default() } else { idle });
+    let contested = (view.stalled || view.others_wait) && !config.link(queue).goes_first;
     let usable = idle.map_or(all, |idle| idle.plus(view.ours).capped_by(all));
-    BesSnapshot {
-        usable,
-        expected_wait: view.expected_wait,
-        contested: view.stalled,
-        closed: survey.closed,
-        closes_at: None,
-    }
+    BesSnapshot { usable, expected_wait: view.expected_wait, contested, closed: survey.closed, closes_at: None }
 }
 
 /// Each cluster comes with what its attempts hold, which a closed one still counts as usable.

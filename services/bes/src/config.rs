@@ -152,6 +152,8 @@ impl Accounts {
 #[serde(default, deny_unknown_fields)]
 pub struct QueueConfig {
     pub enabled: bool,
+    /// Under these terms its jobs start before the site's own, so evicting for them helps also while those wait.
+    pub goes_first: bool,
     pub max_cores: Option<Cores>,
     pub max_jobs: Option<u32>,
     pub partition: Option<String>,
@@ -163,7 +165,16 @@ pub struct QueueConfig {
 impl Default for QueueConfig {
     fn default() -> Self {
         let (partition, qos, account) = Default::default();
-        Self { enabled: true, max_cores: None, max_jobs: None, partition, qos, account, arguments: Vec::new() }
+        Self {
+            enabled: true,
+            goes_first: false,
+            max_cores: None,
+            max_jobs: None,
+            partition,
+            qos,
+            account,
+            arguments: Vec::new(),
+        }
     }
 }
 

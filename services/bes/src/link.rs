@@ -68,6 +68,8 @@ async fn queues(site: &Site) -> Result<Vec<Name>, Status> {
     let all = GridqueueClient::new(site.gateway.clone()).list_queues(v1::ListQueuesRequest {}).await?.into_inner();
     let names: Vec<Name> =
         all.queues.iter().map(|queue| queue.name.parse()).collect::<Result<_, _>>().map_err(invalid)?;
+    let preemptible = names.iter().zip(&all.queues).filter(|(_, queue)| queue.preemptible);
+    site.roster().preemptible = preemptible.map(|(name, _)| name.clone()).collect();
     for table in site.settings.config.queue.keys().filter(|table| !names.contains(table)) {
         tracing::warn!("[bes.queue.{table}] names no queue of this co-operative, and has no effect");
     }

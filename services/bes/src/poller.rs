@@ -106,6 +106,8 @@ struct Poller<'a> {
     surveyed: Option<Instant>,
     /// When a survey found no idle core, if the last one did.
     full_at: Option<Timestamp>,
+    /// As of the last survey, if the batch system could tell.
+    others_wait: Option<bool>,
     estimate: Option<(Instant, Option<Timestamp>)>,
     looked_up: Option<Instant>,
 }
@@ -117,6 +119,7 @@ pub(crate) async fn poll(site: &Site, cluster: &Cluster) -> Infallible {
         waits: Waits::default(),
         surveyed: None,
         full_at: None,
+        others_wait: None,
         estimate: None,
         looked_up: None,
     };
@@ -182,6 +185,10 @@ impl Poller<'_> {
         if is_full && self.estimate.is_none_or(|(asked, _)| asked.elapsed() >= ESTIMATE_EVERY) {
             self.estimate = Some((Instant::now(), self.cluster.batch.estimate_start(&config.terms(None)).await));
         }
+        // It matters only to an eviction, so a BES with nothing to evict spares the site the question.
+        let may_evict = self.site.roster().holds_preemptible();
+        self.others_wait =
+            if may_evict { self.cluster.batch.others_wait(&config.terms(None)).await } else { Some(false) };
         (view, at)
     }
 
@@ -205,6 +212,7 @@ impl Poller<'_> {
         }
         if let Some((fresh, _)) = survey {
             view.surveys = fresh.surveys;
+            view.others_wait = self.others_wait.unwrap_or_else(|| view.is_crowded());
             view.expected_wait = self.waits.expected(self.estimate.and_then(|(_, start)| start), now);
         }
         if view != before {

@@ -60,6 +60,8 @@ impl Link {
 
 pub(crate) struct Roster {
     pub seating: Seating,
+    /// The queues whose jobs may be evicted.
+    pub preemptible: Vec<Name>,
     /// Wakes all who wait for a seat or for an end.
     pub changes: Arc<Notify>,
     held: HashMap<AttemptId, Held>,
@@ -68,7 +70,7 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub(crate) fn new(seating: Seating) -> Self {
-        Self { seating, changes: Arc::default(), held: HashMap::new(), links: BTreeMap::new() }
+        Self { seating, preemptible: Vec::new(), changes: Arc::default(), held: HashMap::new(), links: BTreeMap::new() }
     }
 
     pub(crate) fn get(&self, attempt: AttemptId) -> Option<&Held> {
@@ -77,6 +79,10 @@ impl Roster {
 
     pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = &Held> {
         self.held.values()
+    }
+
+    pub(crate) fn holds_preemptible(&self) -> bool {
+        self.all().any(|held| self.preemptible.contains(&held.guest.queue))
     }
 
     pub(crate) fn linked(&self) -> impl Iterator<Item = &Name> {

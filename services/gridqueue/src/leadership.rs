@@ -14,10 +14,10 @@ use sqlx::{PgConnection, PgPool};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use crate::bandwidths::Bandwidths;
 use crate::db::lease::{self, Lease, RENEW_EVERY};
 use crate::db::outbox::Target;
 use crate::engine::{Engine, Event, Term};
+use crate::feeds::Feeds;
 use crate::outbox;
 use crate::state::Rules;
 
@@ -30,7 +30,7 @@ pub(crate) async fn lead(
     rules: Arc<Rules>,
     engine: Engine,
     mut events: mpsc::Receiver<Event>,
-    bandwidths: Bandwidths,
+    feeds: Feeds,
 ) -> Result<()> {
     let (ledger, store) = (process.connect(config::LEDGER)?, process.connect(config::STORE)?);
     let doors = [process.channel(config::GATEWAY)?, process.channel(config::IDENTITY)?];
@@ -45,10 +45,11 @@ pub(crate) async fn lead(
             tracing::info!(epoch = lease.epoch, "holds the queue's lease");
             let (added, letters) = watch::channel(());
             let (absences, any_absent) = watch::channel(false);
-            let term = Term::new(process.key.clone(), rules.clone(), lease.clone(), serving, added, absences);
+            let term =
+                Term::new(process.key.clone(), rules.clone(), lease.clone(), serving, feeds.clone(), added, absences);
             let rounds = db.acquire().await?.detach();
             tokio::select! {
-                ended = term.run(rounds, &mut events, bandwidths.clone()) => ended,
+                ended = term.run(rounds, &mut events) => ended,
                 ended = keep(&mut holder, &lease, &engine, &doors, any_absent) => ended.map(|never| match never {}),
                 never = outbox::deliver(&db, queue, Target::Ledger, ledger.clone(), letters.clone()) => match never {},
                 never = outbox::deliver(&db, queue, Target::Store, store.clone(), letters) => match never {},

@@ -4,9 +4,9 @@
 //! that all queues share: it catches up on what the others wrote, decides in `state`, and commits before anybody is
 //! answered or assigned anything. The gridqueue knows nothing of batch systems, file contents or balances.
 
-mod bandwidths;
 mod db;
 mod engine;
+mod feeds;
 mod grpc;
 mod leadership;
 mod notices;
@@ -18,6 +18,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gridcoop_proto::MAX_MESSAGE_BYTES;
 use gridcoop_proto::v1::gridqueue_server::GridqueueServer;
+use gridcoop_proto::v1::ledger_client::LedgerClient;
 use gridcoop_proto::v1::link_server::LinkServer;
 use gridcoop_proto::v1::store_client::StoreClient;
 use gridcoop_service_kit::{Process, config, database, server};
@@ -41,16 +42,22 @@ pub async fn serve(process: Process) -> Result<()> {
     let verifier = process.verifier()?;
 
     let store = StoreClient::new(process.connect(config::STORE)?).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let jobs =
-        grpc::Jobs { db: db.clone(), engine: engine.clone(), rules: rules.clone(), watchers: watchers.clone(), store };
+    let ledger = LedgerClient::new(process.connect(config::LEDGER)?);
+    let jobs = grpc::Jobs {
+        db: db.clone(),
+        engine: engine.clone(),
+        rules: rules.clone(),
+        watchers: watchers.clone(),
+        store,
+        ledger,
+    };
     let links = grpc::Links { engine: engine.clone(), queue: rules.queue.name.clone(), verifier: verifier.clone() };
     let routes = Routes::new(GridqueueServer::new(jobs).max_decoding_message_size(MAX_MESSAGE_BYTES))
         .add_service(LinkServer::new(links).max_decoding_message_size(MAX_MESSAGE_BYTES));
 
-    let (bandwidths, follow_monitor) = bandwidths::follow(process.connect(config::MONITOR)?);
-    tokio::spawn(follow_monitor);
+    let feeds = feeds::Feeds::follow(&process)?;
     tokio::spawn(notices::listen(db.clone(), engine.clone(), watchers));
-    let leading = tokio::spawn(leadership::lead(process.clone(), db, rules, engine, events, bandwidths));
+    let leading = tokio::spawn(leadership::lead(process.clone(), db, rules, engine, events, feeds));
     tokio::select! {
         served = server::serve(&process, verifier, routes) => served,
         stopped = leading => stopped.context("the engine stopped")?,

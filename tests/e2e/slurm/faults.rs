@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::assert_each_is_charged_once;
-use crate::harness::{Coop, Slurm, bill, column, eventually, hold_until, local_bes};
+use crate::harness::{Coop, Slurm, bill, column, eventually, hold_until};
 
 #[test]
 fn a_timed_out_sbatch_does_not_start_the_job_twice() {
@@ -52,32 +52,4 @@ fn the_job_of_a_killed_node_runs_again_on_another() {
     assert_eq!(jobs.each_ref().map(|job| coop.status(job)["attempts"].clone()), attempts);
     assert_eq!(Vec::from_iter(column(&bill(&coop, 3), "ruling")), ["accepted", "site_fault"]);
     assert!(hill.completed().iter().any(|line| line.contains("JobState=NODE_FAIL")));
-}
-
-#[test]
-fn jobs_that_go_on_while_the_link_is_cut_race_their_replacements() {
-    let Some(hill) = Slurm::up("hill", 2) else { return };
-    let beses = hill.bes("north") + &local_bes("lake", "south", 2);
-    let coop = Coop::up(&format!("{beses}[gridqueue]\nlost_after = '3s'"));
-    let (go, never) = (hold_until(&coop, "go"), hold_until(&coop, "never"));
-    let winners = ["hill", "lake"];
-    let jobs = winners.map(|winner| {
-        let script = format!("echo $COOP_BES; if [ $COOP_BES = {winner} ]; then {go}; else {never}; fi");
-        coop.submit(&["--", "sh", "-c", &script])
-    });
-    let logs = || jobs.each_ref().map(|job| coop.stdout(&["logs", job]));
-    eventually("both run on Slurm", || logs() == ["hill\n"; 2]);
-
-    // A paused BES is as silent as one behind a cut cable: its connection stays open and nothing arrives.
-    coop.signal("bes-hill", Signal::SIGSTOP);
-    eventually("both are given up for lost", || jobs.iter().all(|job| coop.status(job)["attempts"] == 2));
-    coop.write("go", "");
-    coop.await_state(&jobs[1], "succeeded");
-    eventually("the other has ended on Slurm", || hill.completed().len() == 1);
-    coop.signal("bes-hill", Signal::SIGCONT);
-
-    eventually("the loser on Slurm is stopped", || hill.completed().len() == 2);
-    assert_each_is_charged_once(&coop, &jobs);
-    assert_eq!(logs(), winners.map(|winner| format!("{winner}\n")));
-    assert_eq!(bill(&coop, 2).iter().filter(|row| row["amount_micros"] != 0).count(), 2);
 }

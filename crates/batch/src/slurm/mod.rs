@@ -103,6 +103,13 @@ impl BatchSystem for Slurm {
         replies::estimate(&run(self.query("sbatch").args(submission::trial(terms, time)), "").await.ok()?)
     }
 
+    async fn others_wait(&self, terms: &Terms) -> Option<bool> {
+        let mut squeue = self.query("squeue");
+        squeue.args(["--noheader", "--states=PENDING", queue::WAITING_FORMAT]).args(self.clusters_of(terms));
+        squeue.args(terms.partition.iter().map(|name| format!("--partition={name}")));
+        Some(queue::others_wait(&run(&mut squeue, "").await.ok()?.succeeded().ok()?))
+    }
+
     async fn submit(&self, request: &Request) -> Result<String, Refusal> {
         self.clusters_of(&request.terms);
         let mut sbatch = self.commands.command_as(request.run_as.as_deref(), "sbatch");

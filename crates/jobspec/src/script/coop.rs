@@ -11,7 +11,7 @@ use crate::{Address, Credential, Refusal, Source, parse_time_limit};
 
 const FLAGS: [&str; 5] = ["--private", "--no-rerun", "--hold", "--folder", "--in-place"];
 const WITH_VALUE: &str = "--name --array --env --cores --nodes --tasks --memory --time --gpus --feature --software \
-    --image --bes --input --output --after --max-failures --retries --queue --key --project";
+    --image --bes --input --output --after --max-failures --retries --queue --key --project --checkpoint";
 
 pub(super) fn read(directives: &[Directive], request: &mut Request) -> Result<(), Refusal> {
     let (mut words, mut has_features) = (Words::of(directives, Comments::BetweenWords)?, false);
@@ -58,6 +58,8 @@ fn apply(by: &Setting, request: &mut Request) -> Result<(), Refusal> {
         "--feature" => by.value.split(',').try_for_each(|feature| request.add_feature(&by.with(feature)))?,
         "--software" => spec.resources.software.extend(by.value.split(',').map(|name| name.trim().to_lowercase())),
         "--bes" => spec.bes = Some(by.parse()?),
+        "--project" => spec.project = Some(by.parse()?),
+        "--checkpoint" => spec.checkpoints.push(by.parse()?),
         "--after" => {
             for id in by.value.split(',') {
                 spec.after.push(by.with(id).parse()?);

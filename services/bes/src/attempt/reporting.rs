@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gridcoop_model::{Bytes, Outcome, UsageRecord};
+use gridcoop_model::{Bytes, Outcome, Output, UsageRecord};
 use gridcoop_proto::v1;
 use gridcoop_runner::spool::streams;
 use gridcoop_service_kit::tokens::Statement;
@@ -25,7 +25,7 @@ impl Attempt {
                 tokio::time::sleep(AFTER_A_STOP).await;
             };
             let stored = tokio::select! {
-                stored = self.store_outputs(place) => Some(stored),
+                stored = self.store_outputs(place, outcome) => Some(stored),
                 () = overdue => None,
             };
             match stored {
@@ -58,9 +58,13 @@ impl Attempt {
         v1::Report { usage_record: usage.sign(&self.site.key), exit_code, message, results }
     }
 
-    async fn store_outputs(&self, place: &Place) -> Result<Outputs, gridcoop_staging::Error> {
-        let (spec, folder, job, max) =
+    async fn store_outputs(&self, place: &Place, outcome: Outcome) -> Result<Outputs, gridcoop_staging::Error> {
+        let (mut spec, folder, job, max) =
             (self.spec.clone(), place.folder.clone(), place.job(), self.site.staging.max_output);
+        if outcome == Outcome::Cancelled {
+            let checkpoints = self.spec.checkpoints.iter().map(|path| Output::new(path.clone(), None));
+            spec.outputs.extend(checkpoints.map(|output| Output { optional: true, ..output }));
+        }
         let [stdout, stderr] =
             [&spec.stdout, &spec.stderr].map(|path| path.as_ref().filter(|_| spec.in_place.is_none()));
         let logs = streams(stdout, stderr);

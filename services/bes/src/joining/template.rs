@@ -43,7 +43,7 @@ const ACCOUNTS: &str = r#"
 "#;
 
 const QUEUE: &str = "
-# Terms for one queue: enabled, partition, qos, account, arguments, max_cores and max_jobs.
+# Terms for one queue: enabled, partition, qos, account, arguments, max_cores, max_jobs and goes_first.
 # [bes.queue.low]
 # enabled = true
 # max_jobs = 10

@@ -1,7 +1,9 @@
 //! Rows that have ended, which the state does not keep: for what follows them, and for restarting and cleaning them.
 
+use std::collections::HashMap;
+
 use futures::TryStreamExt;
-use gridcoop_model::{JobId, JobRef, JobState};
+use gridcoop_model::{AttemptId, JobId, JobRef, JobState, StoredFile};
 use gridcoop_proto::v1;
 use prost::Message;
 use sqlx::{PgConnection, Row};
@@ -49,13 +51,11 @@ pub(crate) async fn ends(db: &mut PgConnection, job: JobId, only: Option<&[u32]>
         None => select!(""),
     };
     let read = |row: sqlx::postgres::PgRow| {
-        let results = v1::Results::decode(row.try_get::<Option<&[u8]>, _>("results")?.unwrap_or_default());
-        let files = results.map_err(sqlx::Error::decode)?.files.into_iter().map(TryInto::try_into);
         Ok(NodeEnd {
             index: row.number("index")?,
             state: gridcoop_service_kit::database::parsed(&row, "state")?,
             exit_code: row.try_get("exit_code")?,
-            files: files.collect::<Result<_, _>>().map_err(sqlx::Error::decode)?,
+            files: files_of(&row)?,
         })
     };
     query.fetch(db).and_then(|row| std::future::ready(read(row))).try_collect().await
@@ -83,18 +83,31 @@ pub(crate) async fn restartable(
     Ok((members, i32::cast_unsigned(count.fetch_one(db).await?)))
 }
 
+/// The files that these attempts left.
+pub(crate) async fn files(
+    db: &mut PgConnection,
+    attempts: &[AttemptId],
+) -> sqlx::Result<HashMap<AttemptId, Vec<StoredFile>>> {
+    let query = sqlx::query("SELECT id, results FROM attempts WHERE id = ANY($1)").bind(each(attempts, |id| id.0));
+    query.fetch_all(db).await?.iter().map(|row| Ok((AttemptId(row.try_get("id")?), files_of(row)?))).collect()
+}
+
+fn files_of(row: &sqlx::postgres::PgRow) -> sqlx::Result<Vec<StoredFile>> {
+    let results = v1::Results::decode(row.try_get::<Option<&[u8]>, _>("results")?.unwrap_or_default());
+    let files = results.map_err(sqlx::Error::decode)?.files.into_iter().map(TryInto::try_into);
+    files.collect::<Result<_, _>>().map_err(sqlx::Error::decode)
+}
+
 /// Makes room for these members' next results.
 pub(crate) async fn withdraw_results(db: &mut PgConnection, job: JobId, members: &[u32]) -> sqlx::Result<()> {
     let update = sqlx::query("UPDATE attempts SET accepted = false WHERE job = $1 AND index = ANY($2) AND accepted");
     update.bind(job.0.cast_signed()).bind(each(members, |index| index.cast_signed())).execute(db).await.map(drop)
 }
 
-/// False if the job, or an attempt of it, has not ended. Charges that are yet to be sent outlive the job.
+/// False if the job, or an attempt of it, has not ended.
 pub(crate) async fn delete(db: &mut PgConnection, job: JobId) -> sqlx::Result<bool> {
     let delete = sqlx::query(
-        "WITH kept AS (UPDATE outbox o SET assignment = a.assignment FROM attempts a
-                       WHERE a.job = $1 AND o.attempt = a.id AND o.verdict IS NOT NULL)
-         DELETE FROM jobs WHERE id = $1 AND finished_at IS NOT NULL
+        "DELETE FROM jobs WHERE id = $1 AND finished_at IS NOT NULL
          AND NOT EXISTS (SELECT FROM attempts WHERE job = $1 AND ended_at IS NULL)",
     );
     Ok(delete.bind(job.0.cast_signed()).execute(db).await?.rows_affected() > 0)

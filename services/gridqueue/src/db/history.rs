@@ -35,7 +35,8 @@ pub(crate) async fn page(
         .await?;
     let next = members.drain(MEMBERS_A_PAGE.min(members.len())..).next().map(|row| row.number("index")).transpose()?;
     let attempts = sqlx::query(
-        "SELECT index, number, bes, explanation, batch_job, assigned_at, queued_at, started_at, lost_at, ended_at, outcome, message
+        "SELECT index, number, bes, explanation, batch_job, assigned_at, queued_at, started_at, lost_at, evicted_at, ended_at,
+                message, CASE WHEN outcome = 'cancelled' AND evicted_at IS NOT NULL AND NOT accepted THEN 'preempted' ELSE outcome END
          FROM attempts WHERE job = $1 AND index BETWEEN $2 AND $3 ORDER BY index, number",
     );
     let until = next.map_or(last, |next| next - 1);
@@ -44,8 +45,11 @@ pub(crate) async fn page(
 
     let (id, mut events) = (JobRef { job: job.id, member }, Vec::new());
     if from == 0 {
-        let detail = format!("by {} to the {} queue", job.shape.owner.user, job.queue);
+        let detail = format!("by {} to the {} queue", job.shape.owner.user, job.bought);
         events.push(event(job.submitted_at, id, "submitted", detail));
+        let moved =
+            if job.queue == job.bought { String::new() } else { format!(", and joined the {} queue", job.queue) };
+        events.extend(job.tally.late_at.map(|at| event(at, id, "late", format!("it missed its deadline{moved}"))));
         let in_time = |at: &Timestamp| found.status.finished_at.is_none_or(|end| *at <= gridcoop_proto::time(end));
         events.extend(
             job.tally.cancel_requested_at.filter(in_time).map(|at| event(at, id, "cancel_requested", String::new())),
@@ -76,6 +80,7 @@ fn of_attempt(row: &PgRow, id: JobRef) -> sqlx::Result<Vec<Event>> {
         ("assigned_at", "assigned", explanation.summary()),
         ("queued_at", "queued", batch_job.clone()),
         ("started_at", "started", batch_job),
+        ("evicted_at", "evicted", "a job with a deadline needed its room".into()),
         ("lost_at", "lost", "its BES was out of reach".into()),
         ("ended_at", row.try_get::<Option<&str>, _>("outcome")?.unwrap_or_default(), row.try_get("message")?),
     ];

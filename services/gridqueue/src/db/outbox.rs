@@ -34,7 +34,9 @@ pub(crate) struct Letter {
 
 pub(crate) async fn add(db: &mut PgConnection, queue: &Name, letters: &[Letter]) -> sqlx::Result<()> {
     sqlx::query(
-        "INSERT INTO outbox (queue, target, attempt, usage_record, verdict) SELECT $1, * FROM unnest($2, $3, $4, $5)",
+        "INSERT INTO outbox (queue, target, attempt, usage_record, verdict, assignment)
+         SELECT $1, *, (SELECT assignment FROM attempts WHERE id = attempt AND verdict IS NOT NULL)
+         FROM unnest($2, $3, $4, $5) AS new (target, attempt, usage_record, verdict)",
     )
     .bind(queue.as_str())
     .bind(each(letters, |letter| letter.target.as_str()))
@@ -49,9 +51,7 @@ pub(crate) async fn add(db: &mut PgConnection, queue: &Name, letters: &[Letter])
 /// Some of the letters for one target. The evidence is empty for the store.
 pub(crate) async fn pending(db: &PgPool, queue: &Name, target: Target) -> sqlx::Result<Vec<(Uuid, v1::Evidence)>> {
     let query = sqlx::query_as(
-        "SELECT attempt,
-                coalesce(assignment, (SELECT assignment FROM attempts WHERE id = attempt AND verdict IS NOT NULL), ''),
-                coalesce(usage_record, ''), coalesce(verdict, '')
+        "SELECT attempt, coalesce(assignment, ''), coalesce(usage_record, ''), coalesce(verdict, '')
          FROM outbox WHERE queue = $1 AND target = $2 ORDER BY attempt LIMIT $3",
     );
     let rows = query.bind(queue.as_str()).bind(target.as_str()).bind(BATCH as i64).fetch_all(db).await?;

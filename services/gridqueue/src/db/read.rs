@@ -5,23 +5,25 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use gridcoop_model::{AttemptId, Bytes, Cores, Digest, Footprint, JobId, JobSpec, Name, Owner};
+use gridcoop_model::{AttemptId, Bytes, Cores, Digest, Footprint, JobId, JobSpec, Micros, Name, Owner};
 use gridcoop_proto::v1;
 use gridcoop_service_kit::database::parsed;
 use prost::Message;
 use sqlx::postgres::PgRow;
+use sqlx::types::Json;
 use sqlx::{PgConnection, Row};
 use uuid::Uuid;
 
 use super::columns::{Columns, each};
 use super::round::Keys;
-use crate::state::State;
-use crate::state::rows::{Attempt, Bes, Job, Link, Member, Tally, shape_of};
+use crate::state::rows::{Attempt, Bes, Job, Link, Member, Project, Tally, shape_of};
+use crate::state::{Allowance, State};
 
 macro_rules! job_columns {
     () => {
         "j.id, j.queue, j.user_name, j.institution, j.needs, j.input_bytes, j.submitted_at, j.next_position, j.skipped,
          j.undispatched, j.undispatched_state, j.succeeded, j.failed, j.cancelled, j.attempts, j.refused_by, j.exit_code,
+         j.bought, j.lacks_micros, j.eligible_at, j.promised, j.late_at,
          j.held, j.blocked, j.restarts, j.message, j.started_at, j.cancel_requested_at, j.finished_at"
     };
 }
@@ -31,6 +33,7 @@ macro_rules! select_attempts {
     ($condition:literal) => {
         concat!(
             "SELECT id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros, longest_micros,
+                    user_name, project, reserved_micros, start_by, evicted_at,
                     assigned_at, state, stop, lost, batch_job, queued_at, started_at, lost_at FROM attempts WHERE ",
             $condition
         )
@@ -40,6 +43,7 @@ macro_rules! select_attempts {
 /// Replaces the state's rows with everything that is unfinished.
 pub(crate) async fn everything(db: &mut PgConnection, state: &mut State) -> sqlx::Result<()> {
     state.forget_rows();
+    projects(db, None, state).await?;
     for (name, bes) in beses(db, None).await? {
         state.put_bes(name, Some(bes));
     }
@@ -61,6 +65,9 @@ pub(crate) async fn changed(db: &mut PgConnection, keys: Keys, state: &mut State
             let bes = found.get(&name).cloned();
             state.put_bes(name, bes);
         }
+    }
+    if !keys.projects.is_empty() {
+        projects(db, Some(&keys.projects), state).await?;
     }
     if !keys.jobs.is_empty() {
         let mut cleaned: HashSet<JobId> = keys.jobs.iter().map(|id| JobId(id.cast_unsigned())).collect();
@@ -101,6 +108,7 @@ pub(super) fn job(row: &PgRow) -> sqlx::Result<Job> {
     let shape = shape_of(&needs, owner, row.names("refused_by")?);
     let input = Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned());
     Ok(Job {
+        bought: parsed(row, "bought")?,
         tally: Tally {
             next_position: row.number("next_position")?,
             skipped: row.try_get::<Vec<i32>, _>("skipped")?.into_iter().map(i32::cast_unsigned).collect(),
@@ -112,6 +120,10 @@ pub(super) fn job(row: &PgRow) -> sqlx::Result<Job> {
             attempts: row.number("attempts")?,
             held: row.try_get("held")?,
             blocked: row.try_get("blocked")?,
+            lacks: row.try_get::<Option<i64>, _>("lacks_micros")?.map(Micros),
+            eligible_at: row.time("eligible_at")?,
+            promised: row.try_get("promised")?,
+            late_at: row.maybe_time("late_at")?,
             restarts: row.number("restarts")?,
             exit_code: row.try_get("exit_code")?,
             message: row.try_get("message")?,
@@ -135,6 +147,7 @@ pub(super) fn member(row: &PgRow) -> sqlx::Result<Member> {
         needs: row.maybe_spec("needs")?.map(Into::into),
         input: Bytes(row.try_get::<i64, _>("input_bytes")?.cast_unsigned()),
         attempt: row.try_get::<Option<Uuid>, _>("attempt")?.map(AttemptId),
+        checkpoint: row.try_get::<Option<Uuid>, _>("checkpoint")?.map(AttemptId),
         message: row.try_get("message")?,
         waiting_since: row.time("waiting_since")?,
         cancel_requested_at: row.maybe_time("cancel_requested_at")?,
@@ -151,6 +164,10 @@ fn attempt(row: &PgRow) -> sqlx::Result<Attempt> {
         number: row.number("number")?,
         queue: parsed(row, "queue")?,
         bes: parsed(row, "bes")?,
+        user: parsed(row, "user_name")?,
+        reserved: row.maybe_parsed("project")?.zip(row.try_get::<Option<i64>, _>("reserved_micros")?.map(Micros)),
+        start_by: row.maybe_time("start_by")?,
+        evicted_at: row.maybe_time("evicted_at")?,
         footprint: Footprint { cores: Cores(row.number("cores")?), memory, gpus: row.number("gpus")? },
         lead: row.micros("lead_micros")?,
         run: row.micros("run_micros")?,
@@ -167,6 +184,18 @@ fn attempt(row: &PgRow) -> sqlx::Result<Attempt> {
     })
 }
 
+async fn projects(db: &mut PgConnection, only: Option<&[String]>, state: &mut State) -> sqlx::Result<()> {
+    let query = sqlx::query("SELECT * FROM projects WHERE $1::text[] IS NULL OR name = ANY($1)").bind(only);
+    for row in query.fetch_all(db).await? {
+        let allowance = Allowance {
+            amount: row.try_get::<Option<i64>, _>("allowance_micros")?.map(Micros),
+            version: row.try_get::<i64, _>("allowance_version")?.cast_unsigned(),
+        };
+        state.put_project(parsed(&row, "name")?, Project { allowance, spent: Micros(row.try_get("spent_micros")?) });
+    }
+    Ok(())
+}
+
 async fn beses(db: &mut PgConnection, only: Option<&[String]>) -> sqlx::Result<BTreeMap<Name, Bes>> {
     let query = sqlx::query("SELECT * FROM beses JOIN links ON bes = name WHERE $1::text[] IS NULL OR name = ANY($1)");
     let mut found = BTreeMap::new();
@@ -176,6 +205,7 @@ async fn beses(db: &mut PgConnection, only: Option<&[String]>) -> sqlx::Result<B
             faults_in_a_row: row.number("faults_in_a_row")?,
             resting_until: row.maybe_time("resting_until")?,
             links: BTreeMap::new(),
+            terms: row.try_get::<Json<_>, _>("terms")?.0,
         });
         let offer = v1::BesOffer::decode(row.try_get::<&[u8], _>("offer")?).map_err(sqlx::Error::decode)?;
         let link = Link { offer: offer.try_into().map_err(sqlx::Error::decode)?, open: row.try_get("open")? };

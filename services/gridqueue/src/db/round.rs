@@ -56,6 +56,7 @@ pub(crate) struct Keys {
     pub member_indices: Vec<i32>,
     pub attempts: Vec<Uuid>,
     pub beses: Vec<String>,
+    pub projects: Vec<String>,
 }
 
 /// Waits until no other round is open.
@@ -83,6 +84,7 @@ pub(crate) async fn keys_since(db: &mut PgConnection, known: i64, head: i64) -> 
         keys.member_indices.extend(row.try_get::<Vec<i32>, _>("member_indices")?);
         keys.attempts.extend(row.try_get::<Vec<Uuid>, _>("attempts")?);
         keys.beses.extend(row.try_get::<Vec<String>, _>("beses")?);
+        keys.projects.extend(row.try_get::<Vec<String>, _>("projects")?);
     }
     Ok((rows.len() == slots.len()).then_some(keys))
 }
@@ -98,8 +100,10 @@ pub(crate) async fn seal(
     let sealed = sqlx::query(
         "WITH head AS (UPDATE rounds SET version = $3, last_job = $4),
          noted AS (
-           INSERT INTO changes (slot, version, jobs, member_jobs, member_indices, attempts, beses) VALUES ($5, $3, $6, $7, $8, $9, $10)
-           ON CONFLICT (slot) DO UPDATE SET (version, jobs, member_jobs, member_indices, attempts, beses) = ($3, $6, $7, $8, $9, $10))
+           INSERT INTO changes (slot, version, jobs, member_jobs, member_indices, attempts, beses, projects)
+           VALUES ($5, $3, $6, $7, $8, $9, $10, $13)
+           ON CONFLICT (slot) DO UPDATE SET (version, jobs, member_jobs, member_indices, attempts, beses, projects)
+             = ($3, $6, $7, $8, $9, $10, $13))
          SELECT pg_notify($11, $12) FROM leases WHERE queue = $1 AND epoch = $2 FOR SHARE",
     )
     .bind(lease.queue.as_str())
@@ -113,6 +117,7 @@ pub(crate) async fn seal(
     .bind(each(changes.attempts.keys(), |attempt| attempt.0))
     .bind(each(changes.beses.keys(), Name::as_str))
     .bind(CHANNEL)
-    .bind(serde_json::to_string(notice).map_err(|error| sqlx::Error::Encode(error.into()))?);
+    .bind(serde_json::to_string(notice).map_err(|error| sqlx::Error::Encode(error.into()))?)
+    .bind(each(changes.projects.keys(), Name::as_str));
     Ok(sealed.fetch_optional(db).await?.is_some())
 }

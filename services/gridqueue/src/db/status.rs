@@ -117,7 +117,7 @@ fn found(row: &PgRow, job: Job, member: Option<u32>) -> sqlx::Result<Found> {
         ..v1::JobStatus::default()
     };
     let (mut counts, mut attempt) = (Counts::default(), None);
-    let idle = if tally.held { JobState::Held } else { JobState::Waiting };
+    let idle = if tally.held || tally.lacks.is_some() { JobState::Held } else { JobState::Waiting };
     if status.array {
         let live = [(JobState::Staging, "staging"), (JobState::Queued, "queued"), (JobState::Running, "running")];
         for (state, column) in live.into_iter().chain([(JobState::Held, "on_hold")]) {
@@ -152,6 +152,9 @@ fn found(row: &PgRow, job: Job, member: Option<u32>) -> sqlx::Result<Found> {
         if tally.undispatched_state.is_some() {
             status.message.clone_from(&tally.message);
         }
+    }
+    if let Some(why) = job.why_unfunded().filter(|_| counts.get(JobState::Held) > 0) {
+        status.message = why;
     }
     status.set_state(counts.overall().into());
     status.set_counts(&counts);

@@ -39,6 +39,9 @@ pub(crate) async fn all(
     for (name, row) in &changes.beses {
         bes(db, name, row.as_ref()).await?;
     }
+    if !changes.projects.is_empty() {
+        projects(db, changes).await?;
+    }
     if !jobs.is_empty() {
         insert_jobs(db, changes, jobs).await?;
     }
@@ -65,7 +68,7 @@ async fn bes(db: &mut PgConnection, name: &Name, bes: Option<&Bes>) -> sqlx::Res
     sqlx::query("DELETE FROM beses WHERE name = $1").bind(name.as_str()).execute(&mut *db).await?;
     let Some(bes) = bes else { return Ok(()) };
     sqlx::query(
-        "WITH bes AS (INSERT INTO beses (name, institution, faults_in_a_row, resting_until) VALUES ($1, $2, $3, $4))
+        "WITH bes AS (INSERT INTO beses (name, institution, faults_in_a_row, resting_until, terms) VALUES ($1, $2, $3, $4, $8))
          INSERT INTO links (bes, queue, offer, open) SELECT $1, * FROM unnest($5::text[], $6::bytea[], $7::boolean[])",
     )
     .bind(name.as_str())
@@ -75,6 +78,23 @@ async fn bes(db: &mut PgConnection, name: &Name, bes: Option<&Bes>) -> sqlx::Res
     .bind(each(bes.links.keys(), Name::as_str))
     .bind(each(bes.links.values(), |link| v1::BesOffer::from(&link.offer).encode_to_vec()))
     .bind(each(bes.links.values(), |link| link.open))
+.bind(sqlx::types::Json(&bes.terms))
+    .execute(db)
+    .await
+    .map(drop)
+}
+
+async fn projects(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
+    let projects = || changes.projects.values();
+    sqlx::query(
+        "INSERT INTO projects (name, allowance_micros, allowance_version, spent_micros) SELECT * FROM unnest($1, $2, $3, $4)
+         ON CONFLICT (name) DO UPDATE SET (allowance_micros, allowance_version, spent_micros)
+           = (excluded.allowance_micros, excluded.allowance_version, excluded.spent_micros)",
+    )
+    .bind(each(changes.projects.keys(), Name::as_str))
+    .bind(each(projects(), |project| project.allowance.amount.map(|amount| amount.0)))
+    .bind(each(projects(), |project| project.allowance.version.cast_signed()))
+    .bind(each(projects(), |project| project.spent.0))
     .execute(db)
     .await
     .map(drop)
@@ -83,12 +103,13 @@ async fn bes(db: &mut PgConnection, name: &Name, bes: Option<&Bes>) -> sqlx::Res
 async fn insert_jobs(db: &mut PgConnection, changes: &Changes, new: &[NewJob]) -> sqlx::Result<()> {
     let job = |new: &NewJob| &changes.jobs[&new.id];
     sqlx::query(
-        "INSERT INTO jobs (id, queue, user_name, institution, name, key, fingerprint, spec, needs, input_bytes, submitted_at, groups)
-         SELECT a, b, c, d, e, f, g, h, i, j, k, string_to_array(l, ',')
+        "INSERT INTO jobs (id, queue, user_name, institution, name, key, fingerprint, spec, needs, input_bytes, submitted_at, groups,
+                           bought, eligible_at)
+         SELECT a, b, c, d, e, f, g, h, i, j, k, string_to_array(l, ','), b, k
          FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) AS new (a, b, c, d, e, f, g, h, i, j, k, l)",
     )
     .bind(each(new, |new| new.id.0.cast_signed()))
-    .bind(each(new, |new| job(new).queue.as_str()))
+    .bind(each(new, |new| job(new).bought.as_str()))
     .bind(each(new, |new| job(new).shape.owner.user.as_str()))
     .bind(each(new, |new| job(new).shape.owner.institution.as_str()))
     .bind(each(new, |new| new.name.as_str()))
@@ -108,10 +129,12 @@ async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<(
     let jobs = || changes.jobs.values();
     sqlx::query(
         "UPDATE jobs SET (next_position, skipped, undispatched, undispatched_state, succeeded, failed, cancelled, attempts,
-                          refused_by, exit_code, message, started_at, cancel_requested_at, finished_at, held, blocked, restarts)
-           = (b, string_to_array(c, ',')::integer[], d, e, f, g, h, i, string_to_array(j, ','), k, l, m, n, o, p, q, r)
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
-           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
+                          refused_by, exit_code, message, started_at, cancel_requested_at, finished_at, held, blocked, restarts,
+                          queue, lacks_micros, eligible_at, promised, late_at)
+           = (b, string_to_array(c, ',')::integer[], d, e, f, g, h, i, string_to_array(j, ','), k, l, m, n, o, p, q, r,
+              s, t, u, v, w)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w)
          WHERE id = a",
     )
     .bind(each(jobs(), |job| job.id.0.cast_signed()))
@@ -132,6 +155,11 @@ async fn update_jobs(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<(
     .bind(each(jobs(), |job| job.tally.held))
     .bind(each(jobs(), |job| job.tally.blocked))
     .bind(each(jobs(), |job| job.tally.restarts.cast_signed()))
+    .bind(each(jobs(), |job| job.queue.as_str()))
+    .bind(each(jobs(), |job| job.tally.lacks.map(|amount| amount.0)))
+    .bind(each(jobs(), |job| Time(job.tally.eligible_at)))
+    .bind(each(jobs(), |job| job.tally.promised))
+    .bind(each(jobs(), |job| job.tally.late_at.map(Time)))
     .execute(db)
     .await
     .map(drop)
@@ -141,14 +169,16 @@ async fn members(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
     let members = || changes.members.values();
     sqlx::query(
         "INSERT INTO members (job, index, state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at,
-                              finished_at, held, retries, needs, input_bytes)
-         SELECT a, b, c, d, e, string_to_array(f, ','), g, h, i, j, k, l, m, n, o
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+                              finished_at, held, retries, needs, input_bytes, checkpoint)
+         SELECT a, b, c, d, e, string_to_array(f, ','), g, h, i, j, k, l, m, n, o, p
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
          ON CONFLICT (job, index) DO UPDATE
-         SET (state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at, held, retries)
+         SET (state, attempts, faults, avoid, attempt, message, waiting_since, cancel_requested_at, finished_at, held, retries,
+              checkpoint)
            = (excluded.state, excluded.attempts, excluded.faults, excluded.avoid, excluded.attempt, excluded.message,
-              excluded.waiting_since, excluded.cancel_requested_at, excluded.finished_at, excluded.held, excluded.retries)",
+              excluded.waiting_since, excluded.cancel_requested_at, excluded.finished_at, excluded.held, excluded.retries,
+              excluded.checkpoint)",
     )
     .bind(each(members(), |member| member.id.job.0.cast_signed()))
     .bind(each(members(), |member| member.id.index.cast_signed()))
@@ -165,6 +195,7 @@ async fn members(db: &mut PgConnection, changes: &Changes) -> sqlx::Result<()> {
     .bind(each(members(), |member| member.retries.cast_signed()))
     .bind(each(members(), |member| member.needs.as_deref().map(|needs| gridcoop_proto::encode_spec(needs).to_vec())))
     .bind(each(members(), |member| member.input.0.cast_signed()))
+.bind(each(members(), |member| member.checkpoint.map(|id| id.0)))
     .execute(db)
     .await
     .map(drop)
@@ -174,8 +205,9 @@ async fn insert_attempts(db: &mut PgConnection, changes: &Changes, new: &[NewAtt
     let attempts = || new.iter().map(|new| &changes.attempts[&new.id]);
     sqlx::query(
         "INSERT INTO attempts (id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros,
-                               longest_micros, assigned_at, assignment, explanation, spec)
-         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::json[], $16)",
+                               longest_micros, assigned_at, assignment, explanation, spec, user_name, project,
+                               reserved_micros, start_by)
+         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15::json[], $16, $17, $18, $19, $20)",
     )
     .bind(each(attempts(), |attempt| attempt.id.0))
     .bind(each(attempts(), |attempt| attempt.member.job.0.cast_signed()))
@@ -193,6 +225,10 @@ async fn insert_attempts(db: &mut PgConnection, changes: &Changes, new: &[NewAtt
     .bind(each(new, |new| new.assignment.as_str()))
     .bind(each(new, |new| new.explanation.as_str()))
     .bind(each(new, |new| new.spec.as_deref()))
+    .bind(each(attempts(), |attempt| attempt.user.as_str()))
+    .bind(each(attempts(), |attempt| attempt.reserved.as_ref().map(|(project, _)| project.as_str())))
+    .bind(each(attempts(), |attempt| attempt.reserved.as_ref().map(|(_, amount)| amount.0)))
+    .bind(each(attempts(), |attempt| attempt.start_by.map(Time)))
     .execute(db)
     .await
     .map(drop)
@@ -203,8 +239,9 @@ async fn update_attempts(db: &mut PgConnection, changed: &[&Attempt]) -> sqlx::R
     let endings: Vec<Option<&Ending>> = attempts().map(|attempt| attempt.ending.as_deref()).collect();
     sqlx::query(
         "UPDATE attempts SET (state, stop, lost, batch_job, queued_at, started_at, lost_at, ended_at, outcome, accepted,
-                              exit_code, message, results) = (b, c, d, e, f, g, h, i, j, k, l, m, n)
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+                              exit_code, message, results, evicted_at) = (b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
          WHERE id = a",
     )
     .bind(each(attempts(), |attempt| attempt.id.0))
@@ -221,6 +258,7 @@ async fn update_attempts(db: &mut PgConnection, changed: &[&Attempt]) -> sqlx::R
     .bind(each(&endings, |ending| ending.and_then(|ending| ending.exit_code)))
     .bind(each(&endings, |ending| ending.map_or("", |ending| &ending.message)))
     .bind(each(&endings, |ending| ending.and_then(|ending| ending.results.as_ref()).map(Message::encode_to_vec)))
+.bind(each(attempts(), |attempt| attempt.evicted_at.map(Time)))
     .execute(db)
     .await
     .map(drop)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use gridcoop_model::{Assignment, Input, Invalid, JobId, JobRef, JobSpec, Late};
+use gridcoop_model::{Assignment, AttemptId, Input, Invalid, JobId, JobRef, JobSpec, Late, StoredFile};
 use gridcoop_proto::{encode_spec, v1};
 use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::keys::SigningKey;
@@ -14,7 +14,7 @@ use sqlx::PgConnection;
 use crate::db::ended;
 use crate::db::read::{self, Details};
 use crate::state::State;
-use crate::state::inheritance::Files;
+use crate::state::inheritance::{self, Files};
 use crate::state::rows::Attempt;
 
 /// Enough that the arrays being dispatched are read once, and few enough that large specs cannot fill memory.
@@ -23,6 +23,8 @@ const CACHED_JOBS: usize = 64;
 pub(super) struct Assigner {
     key: Arc<SigningKey>,
     jobs: HashMap<JobId, Known>,
+    /// What evicted attempts left, for the members that this round assigns.
+    checkpoints: HashMap<AttemptId, Vec<StoredFile>>,
 }
 
 struct Known {
@@ -33,7 +35,7 @@ struct Known {
 
 impl Assigner {
     pub(super) fn new(key: Arc<SigningKey>) -> Self {
-        Self { key, jobs: HashMap::new() }
+        Self { key, jobs: HashMap::new(), checkpoints: HashMap::new() }
     }
 
     pub(super) fn remember(&mut self, job: JobId, details: Details) {
@@ -67,6 +69,18 @@ impl Assigner {
         Ok(())
     }
 
+    /// Must come before `assign` for the members that resume from these attempts, in the same round.
+    pub(super) async fn recall_checkpoints(
+        &mut self,
+        db: &mut PgConnection,
+        evicted: Vec<AttemptId>,
+    ) -> sqlx::Result<()> {
+        if !evicted.is_empty() {
+            self.checkpoints = ended::files(db, &evicted).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn inheritance(&self, job: JobId) -> (Arc<JobSpec>, Files) {
         let known = &self.jobs[&job];
         (known.details.spec.clone(), known.inherited.clone().unwrap_or_default().1)
@@ -74,6 +88,7 @@ impl Assigner {
 
     /// A workflow that runs is kept, because its spec may be large and is in memory anyway.
     pub(super) fn end_round(&mut self, state: &State) {
+        self.checkpoints.clear();
         let is_crowded = self.jobs.len() > CACHED_JOBS + state.flow_count();
         self.jobs.retain(|id, known| {
             state.flow(*id).is_some()
@@ -104,6 +119,9 @@ impl Assigner {
             let (none, parents) = (Files::default(), inherited.as_ref().map(|(_, files)| files));
             flow.map(|(_, files, _)| files).or(parents).unwrap_or(&none).hand_down(&mut member)?;
         }
+        if let Some(left) = state.member(id).and_then(|member| self.checkpoints.get(&member.checkpoint?)) {
+            inheritance::resume(&mut member, left);
+        }
         member.validate()?;
         Ok(encode_spec(&member))
     }
@@ -120,16 +138,16 @@ impl Assigner {
             owner: job.shape.owner.clone(),
             groups: self.jobs[&job.id].details.groups.clone(),
             queue: rules.queue.name.clone(),
-            project: None,
+            project: job.project.clone(),
             bes: attempt.bes.clone(),
             provider: state.beses()[&attempt.bes].institution.clone(),
             cores: attempt.footprint.cores,
-            rate: prices.rate(resources, rules.queue.price_factor),
+            rate: state.rate(&job),
             time_limit_seconds: resources.time_limit().as_secs_f64().ceil() as u64,
             grace_seconds: rules.limits.grace.0.as_secs(),
             compensation: prices.compensation_in(&rules.queue),
             free_seconds: prices.free_if_preempted.0.as_secs(),
-            deadline: None,
+            deadline: state.deadline(&job, member),
             assigned_at: attempt.assigned_at,
         };
         Ok(v1::Assign { assignment: assignment.sign(&self.key), spec })

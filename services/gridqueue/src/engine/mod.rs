@@ -3,13 +3,14 @@
 mod aftermath;
 mod assigning;
 mod links;
+mod placing;
 mod round;
 mod term;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use gridcoop_model::{BesOffer, BesSnapshot, JobId, JobRef, JobSpec, Name, Timestamp};
+use gridcoop_model::{BesOffer, BesSnapshot, JobId, JobRef, JobSpec, Name, Queue, Timestamp};
 use gridcoop_proto::v1;
 use gridcoop_service_kit::caller::User;
 use tokio::sync::{mpsc, oneshot};
@@ -17,7 +18,8 @@ use tonic::Status;
 
 pub(crate) use self::term::Term;
 use crate::db::round::Notice;
-use crate::state::{Hello, Progress, Report, State, Surroundings};
+use crate::state::rows::LinkTerms;
+use crate::state::{Allowance, Hello, Progress, Quote, Report, State, Surroundings};
 
 /// Senders wait beyond this, which is also the most that one round takes.
 const WAITING_EVENTS: usize = 1024;
@@ -31,7 +33,9 @@ pub(crate) type Inspection = Box<dyn FnOnce(&State, &Surroundings, Timestamp) + 
 
 pub(crate) struct Submission {
     pub user: User,
-    pub queue: Name,
+    pub queue: Queue,
+    /// Of the project that the job names.
+    pub allowance: Option<Allowance>,
     pub key: Option<String>,
     pub spec: JobSpec,
 }
@@ -55,6 +59,14 @@ pub(crate) enum FromLink {
 
 pub(crate) enum Event {
     Submit(Box<Submission>, Reply<JobId>),
+    /// Answered with the time from which it counts.
+    Quote(Box<Submission>, Reply<(Quote, Timestamp)>),
+    SetLink {
+        queue: Name,
+        bes: Name,
+        terms: LinkTerms,
+        reply: Reply<()>,
+    },
     Cancel(JobRef, Reply<bool>),
     Hold(JobRef, bool, Reply<bool>),
     /// With whether only what failed is meant.

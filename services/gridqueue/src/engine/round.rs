@@ -1,43 +1,41 @@
 //! One round: lock, catch up, take the events, place, write, commit, and only then speak.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use gridcoop_model::{AttemptId, Digest, JobId, Name, Timestamp, Verdict};
+use anyhow::{Context, Result, ensure};
+use gridcoop_model::{Assignment, AttemptId, Digest, JobId, JobSpec, Name, Timestamp, UsageRecord, Verdict};
 use gridcoop_proto::v1::to_bes::Message;
 use gridcoop_proto::{REQUIREMENT_HEADER, encode_spec, v1};
+use gridcoop_scheduler::Unrunnable;
 use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::now;
 use gridcoop_service_kit::tokens::Statement;
 use sqlx::{Connection, PgConnection};
 use tonic::Status;
 use tonic::metadata::MetadataValue;
-use uuid::Uuid;
 
 use super::{Event, FromLink, Inspection, Reply, Session, Submission, Term};
 use crate::db::outbox::{self, Letter, Target};
 use crate::db::read::{self, Details};
 use crate::db::round::{self, Head, Notice};
 use crate::db::write::{self, NewAttempt, NewJob};
-use crate::state::Report;
-use crate::state::rows::needs_of;
-
-/// When a higher queue has more to place than one round takes, its own process needs the lock more than this one.
-const YIELD_TO_HIGHER: Duration = Duration::from_millis(50);
+use crate::state::rows::{LinkTerms, needs_of};
+use crate::state::{Allowance, Report};
 
 /// What a round has gathered, to write and then to say.
-struct Draft {
-    now: Timestamp,
+pub(super) struct Draft {
+    pub now: Timestamp,
     head: Head,
     keyed: HashMap<(Name, String), (JobId, Digest)>,
     jobs: Vec<NewJob>,
-    attempts: Vec<NewAttempt>,
+    pub attempts: Vec<NewAttempt>,
     letters: Vec<Letter>,
+    /// The judged attempts of projects.
+    charged: Vec<(UsageRecord, Verdict)>,
     /// Assignments that never arrived, and reports that were judged before.
     resend: Vec<AttemptId>,
     repeated: Vec<(Name, AttemptId)>,
-    messages: Vec<(Name, Message)>,
+    pub messages: Vec<(Name, Message)>,
     replies: Vec<Box<dyn FnOnce() + Send>>,
     inspections: Vec<Inspection>,
     has_cleaned: bool,
@@ -53,6 +51,16 @@ impl Draft {
     }
 }
 
+fn no_bes(bes: &Name) -> Status {
+    Status::not_found(format!("there is no BES {bes}; see \"coop bes list\""))
+}
+
+fn refusal(unrunnable: Unrunnable) -> Status {
+    let mut status = Status::failed_precondition(unrunnable.message);
+    status.metadata_mut().insert(REQUIREMENT_HEADER, MetadataValue::from_static(unrunnable.requirement.as_str()));
+    status
+}
+
 impl Term {
     pub(super) async fn round(&mut self, db: &mut PgConnection, events: Vec<Event>) -> Result<()> {
         let key_of = |event: &Event| match event {
@@ -65,6 +73,7 @@ impl Term {
         let events = self.look_back(&mut transaction, events, &mut draft).await?;
         events.into_iter().for_each(|event| self.take(event, &mut draft));
         self.repeat(&mut transaction, &mut draft).await?;
+        self.charge_projects(&mut transaction, &mut draft).await?;
         self.place(&mut transaction, &mut draft).await?;
 
         let changes = self.state.take_changes();
@@ -94,6 +103,8 @@ impl Term {
 
     async fn begin(&mut self, db: &mut PgConnection, keys: &[(Name, String)]) -> sqlx::Result<Draft> {
         let head = round::lock(db).await?;
+        // Reading a BES prices its hardware.
+        self.state.now = now();
         match self.version {
             Some(known) if known == head.version => {}
             Some(known) => match round::keys_since(db, known, head.version).await? {
@@ -112,13 +123,20 @@ impl Term {
                     .for_each(|bes| self.state.close_link(bes));
             }
         }
+        self.state.now = now();
+        for (project, allowance) in std::mem::take(&mut self.news_of_allowances) {
+            if self.state.knows_project(&project) {
+                self.state.allow(&project, allowance);
+            }
+        }
         Ok(Draft {
             keyed: if keys.is_empty() { HashMap::new() } else { read::keyed(db, keys).await? },
-            now: now(),
+            now: self.state.now,
             head,
             jobs: Vec::new(),
             attempts: Vec::new(),
             letters: Vec::new(),
+            charged: Vec::new(),
             resend: Vec::new(),
             repeated: Vec::new(),
             messages: Vec::new(),
@@ -163,6 +181,13 @@ impl Term {
                 let answer = self.submit(*submission, draft);
                 draft.reply(reply, answer);
             }
+            Event::Quote(submission, reply) => {
+                let Submission { user, queue, spec, allowance, .. } = *submission;
+                self.note_allowance(&spec, allowance);
+                let quote = self.state.quote(&queue, &user.owner(), &spec, &self.around, draft.now);
+                draft.reply(reply, quote.map(|quote| (quote, draft.now)).map_err(refusal));
+            }
+            Event::SetLink { queue, bes, terms, reply } => draft.reply(reply, self.set_link(queue, &bes, terms)),
             Event::Cancel(id, reply) => draft.reply(reply, Ok(self.state.cancel(id, draft.now))),
             Event::Hold(id, held, reply) => draft.reply(reply, Ok(self.state.hold(id, held, draft.now))),
             // A second one for the same job. Dropping it tells its sender to try again.
@@ -183,9 +208,9 @@ impl Term {
     }
 
     fn submit(&mut self, submission: Submission, draft: &mut Draft) -> Result<JobId, Status> {
-        let Submission { user, queue, key, spec } = submission;
+        let Submission { user, queue, key, spec, allowance } = submission;
         let encoded = encode_spec(&spec);
-        let fingerprint = hash([queue.as_str().as_bytes(), b"\n", &encoded].concat());
+        let fingerprint = hash([queue.name.as_str().as_bytes(), b"\n", &encoded].concat());
         let keyed = key.clone().map(|key| (user.name.clone(), key));
         match keyed.as_ref().and_then(|key| draft.keyed.get(key)) {
             Some((id, known)) if *known == fingerprint => return Ok(*id),
@@ -197,13 +222,8 @@ impl Term {
             None => {}
         }
         let id = JobId(draft.head.last_job.0 + 1);
-        self.state.submit(id, &queue, user.owner(), &spec, draft.now).map_err(|unrunnable| {
-            let mut status = Status::failed_precondition(unrunnable.message);
-            status
-                .metadata_mut()
-                .insert(REQUIREMENT_HEADER, MetadataValue::from_static(unrunnable.requirement.as_str()));
-            status
-        })?;
+        self.note_allowance(&spec, allowance);
+        self.state.submit(id, &queue, user.owner(), &spec, &self.around).map_err(refusal)?;
         draft.head.last_job = id;
         draft.keyed.extend(keyed.map(|key| (key, (id, fingerprint))));
         // A swept name holds placeholders, so the first member's stands for all.
@@ -215,10 +235,25 @@ impl Term {
         Ok(id)
     }
 
-    fn forget(&mut self, bes: &Name) -> Result<(), Status> {
-        if !self.state.beses().contains_key(bes) {
-            return Err(Status::not_found(format!("there is no BES {bes}; see \"coop bes list\"")));
+    /// The feed may have overtaken the answer that came with the job.
+    fn note_allowance(&mut self, spec: &JobSpec, checked: Option<Allowance>) {
+        let Some(project) = &spec.project else { return };
+        let fed = self.feeds.allowances.borrow().get(project).copied();
+        checked.into_iter().chain(fed).for_each(|allowance| self.state.allow(project, allowance));
+    }
+
+    fn set_link(&mut self, queue: Name, bes: &Name, terms: LinkTerms) -> Result<(), Status> {
+        if !self.state.beses().get(bes).ok_or_else(|| no_bes(bes))?.links.contains_key(&queue) && !terms.unlinked {
+            return Err(Status::failed_precondition(format!(
+                "{bes} offers the {queue} queue nothing; its site enables that in [bes.queue.{queue}]"
+            )));
         }
+        self.state.set_link(bes, queue, terms);
+        Ok(())
+    }
+
+    fn forget(&mut self, bes: &Name) -> Result<(), Status> {
+        self.state.beses().get(bes).ok_or_else(|| no_bes(bes))?;
         if self.state.snapshot(bes).is_some() {
             return Err(Status::failed_precondition(format!("{bes} is online; stop it first")));
         }
@@ -249,12 +284,15 @@ impl Term {
 
     fn judge(&mut self, bes: Name, report: Report, signed: String, draft: &mut Draft) {
         let attempt = report.usage.attempt;
+        let of_project = self.state.attempt(attempt).and_then(|it| it.reserved.as_ref()).map(|_| report.usage.clone());
         let Some(judgement) = self.state.report(&bes, report, draft.now) else {
             return draft.repeated.push((bes, attempt));
         };
         if let Some(ruling) = judgement.ruling {
             let verdict =
-                Verdict { attempt, usage: hash(&signed), ruling, late: false, decided_at: draft.now }.sign(&self.key);
+                Verdict { attempt, usage: hash(&signed), ruling, late: judgement.late, decided_at: draft.now };
+            draft.charged.extend(of_project.map(|usage| (usage, verdict.clone())));
+            let verdict = verdict.sign(&self.key);
             draft.letters.push(Letter {
                 target: Target::Ledger,
                 attempt,
@@ -289,33 +327,19 @@ impl Term {
         Ok(())
     }
 
-    async fn place(&mut self, db: &mut PgConnection, draft: &mut Draft) -> Result<()> {
-        self.wake_at = None;
-        if !self.state.has_waiting() {
-            return Ok(());
-        }
-        let plan = self.state.plan(&self.around, draft.now);
-        let earliest = if plan.placements.is_empty() { draft.now + YIELD_TO_HIGHER } else { draft.now };
-        self.wake_at = plan.wake_at.map(|at| at.max(earliest));
-        self.assigner.recall(db, &self.state, plan.placements.iter().map(|placement| placement.id.job)).await?;
-        for placement in &plan.placements {
-            // A member that could not be assigned may have ended others.
-            if !self.state.is_waiting(placement.id) {
-                continue;
-            }
-            let attempt = self.state.dispatch(placement, AttemptId(Uuid::now_v7()), draft.now);
-            let assign = self.assigner.assign(&self.state, &attempt);
-            let explanation = serde_json::to_string(&placement.explanation)?;
-            let inherits =
-                self.state.job(attempt.member.job).is_some_and(|job| job.is_workflow || !job.after.is_empty());
-            let v1::Assign { assignment, spec } = assign.clone().unwrap_or_default();
-            draft.attempts.push(NewAttempt { id: attempt.id, assignment, spec: inherits.then_some(spec), explanation });
-            match assign {
-                Ok(assign) => draft.messages.push((attempt.bes, Message::Assign(assign))),
-                Err(cause) => {
-                    self.state.fail_unassigned(attempt, cause.0, draft.now);
-                    self.wake_at = Some(draft.now);
-                }
+    /// Adds what this round's verdicts cost to their projects' spending.
+    async fn charge_projects(&mut self, db: &mut PgConnection, draft: &mut Draft) -> Result<()> {
+        let charged = std::mem::take(&mut draft.charged);
+        if !charged.is_empty() {
+            let signed =
+                read::assignments(db, &charged.iter().map(|(usage, _)| usage.attempt).collect::<Vec<_>>()).await?;
+            for (usage, verdict) in charged {
+                let assignment =
+                    Assignment::reread(&signed[&usage.attempt.0].0).context("a stored assignment is damaged")?;
+                assignment
+                    .project
+                    .iter()
+                    .for_each(|project| self.state.spend(project, assignment.cost(&usage, &verdict).net()));
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! One holder's time with the lease: waits for events, and decides when they call for a round.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use tokio::sync::{mpsc, watch};
 use super::assigning::Assigner;
 use super::links::Links;
 use super::{Event, FromLink, WAITING_EVENTS};
-use crate::bandwidths::Bandwidths;
 use crate::db::lease::Lease;
-use crate::state::{Rules, State, Surroundings};
+use crate::feeds::Feeds;
+use crate::state::{Allowance, Rules, State, Surroundings};
 
 pub(crate) struct Term {
     pub(super) key: Arc<SigningKey>,
@@ -25,6 +25,9 @@ pub(crate) struct Term {
     /// The round that `state` reflects. `None` before the first.
     pub(super) version: Option<i64>,
     pub(super) around: Surroundings,
+    pub(super) feeds: Feeds,
+    /// What the next round must take in, by project.
+    pub(super) news_of_allowances: BTreeMap<Name, Allowance>,
     pub(super) links: Links,
     pub(super) assigner: Assigner,
     pub(super) wake_at: Option<Timestamp>,
@@ -40,6 +43,7 @@ impl Term {
         rules: Arc<Rules>,
         lease: Lease,
         serving: BTreeSet<Name>,
+        feeds: Feeds,
         letters_added: watch::Sender<()>,
         any_absent: watch::Sender<bool>,
     ) -> Self {
@@ -50,6 +54,8 @@ impl Term {
             state: State::new(rules),
             version: None,
             around: Surroundings { serving, ..Surroundings::default() },
+            feeds,
+            news_of_allowances: BTreeMap::new(),
             links: Links::default(),
             wake_at: Some(now()),
             letters_added,
@@ -58,13 +64,10 @@ impl Term {
         }
     }
 
-    pub(crate) async fn run(
-        mut self,
-        mut db: PgConnection,
-        events: &mut mpsc::Receiver<Event>,
-        mut bandwidths: Bandwidths,
-    ) -> Result<()> {
+    pub(crate) async fn run(mut self, mut db: PgConnection, events: &mut mpsc::Receiver<Event>) -> Result<()> {
+        let Feeds { mut bandwidths, mut allowances } = self.feeds.clone();
         bandwidths.mark_changed();
+        allowances.mark_changed();
         loop {
             let mut batch = Vec::new();
             let pause = self.wake_at.map_or(Duration::MAX, |at| at.since(now()));
@@ -73,6 +76,10 @@ impl Term {
                 Ok(()) = bandwidths.changed() => {
                     self.around.bandwidths = bandwidths.borrow_and_update().clone();
                     self.state.has_waiting()
+                }
+                Ok(()) = allowances.changed() => {
+                    self.news_of_allowances = allowances.borrow_and_update().clone();
+                    !self.news_of_allowances.is_empty()
                 }
                 () = tokio::time::sleep(pause) => true,
             };
@@ -89,7 +96,7 @@ impl Term {
     }
 
     fn calls_for_round(&mut self, event: &Event) -> bool {
-        let waiting = self.state.has_waiting() || self.state.has_dependents();
+        let waiting = self.state.has_waiting() || self.state.has_dependents() || self.state.has_unfunded();
         match event {
             Event::Committed(Some(notice)) => {
                 self.heard_of = self.heard_of.max(notice.version);

@@ -1,7 +1,7 @@
 //! BESes as `coop bes list` shows them.
 
-use gridcoop_model::{Bandwidth, Footprint, Name, Owner, Timestamp};
-use gridcoop_proto::v1::list_beses_response::Bes;
+use gridcoop_model::{Bandwidth, BesOffer, Footprint, Name, Owner, Timestamp};
+use gridcoop_proto::v1::list_beses_response::{Bes, Link};
 use gridcoop_proto::wire_duration;
 
 use crate::state::{State, Surroundings};
@@ -36,6 +36,7 @@ pub(super) fn list(state: &State, around: &Surroundings, caller: &Owner, now: Ti
             free: Some(if word == "online" { usable.minus(held) } else { Footprint::default() }.into()),
             features: offer.features.iter().map(Name::to_string).collect(),
             queues: links.iter().map(|(queue, _)| queue.to_string()).collect(),
+            links: links.iter().filter_map(|(queue, _)| Some(link(queue, &bes.offer(queue)?))).collect(),
             bits_per_second: around.bandwidths.get(name).unwrap_or(&Bandwidth::ASSUMED).0,
             max_time: offer.max_time.map(wire_duration),
             software: offer.software.iter().cloned().collect(),
@@ -46,4 +47,12 @@ pub(super) fn list(state: &State, around: &Surroundings, caller: &Owner, now: Ti
     }
     rows.sort_by_key(|(order, _)| *order);
     rows.into_iter().map(|(_, row)| row).collect()
+}
+
+fn link(queue: &Name, offer: &BesOffer) -> Link {
+    Link {
+        queue: queue.to_string(),
+        max_jobs: offer.link_max_jobs,
+        max_cores: offer.link_max_cores.map(|cores| cores.0),
+    }
 }

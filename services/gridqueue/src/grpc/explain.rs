@@ -7,12 +7,15 @@ use gridcoop_service_kit::database;
 use tonic::Status;
 
 use super::Jobs;
+use super::queues::wire_start;
 use crate::db::status::{self, Found};
 
 /// `None` if the job has moved on since `found` was read.
 pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Option<v1::ExplainResponse>, Status> {
     let Found { job, status, state, attempt, is_unready } = found;
-    if state == JobState::Held {
+    if let Some(why) = job.why_unfunded().filter(|_| !job.tally.held && (status.array || state == JobState::Held)) {
+        return Ok(Some(plain(state, format!("It is held because {why}."))));
+    } else if state == JobState::Held {
         return Ok(Some(plain(
             state,
             format!(
@@ -43,17 +46,24 @@ pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Opt
     }
     let members =
         if status.array { format!("{waiting} of its {} members wait. ", job.member_count()) } else { String::new() };
+    let members = match job.tally.late_at {
+        Some(_) => format!("It missed the deadline of the {} queue, and pays less. {members}", job.bought),
+        None => members,
+    };
     let queue = job.queue.clone();
     let look = jobs
         .engine
-        .inspect(move |state, around, now| (around.serving.contains(&queue), state.explain(id, around, now)));
+        .inspect(move |state, around, now| (around.serving.contains(&queue), state.explain(id, around, now), now));
     Ok(match look.await? {
-        (false, _) => Some(plain(state, format!("{members}It waits because the {} queue is not running.", job.queue))),
-        (true, Some(explanation)) => Some(answer(state, &members, &explanation)),
-        (true, None) if job.is_workflow => {
+        (false, ..) => Some(plain(state, format!("{members}It waits because the {} queue is not running.", job.queue))),
+        (true, Some((explanation, start)), now) => Some(v1::ExplainResponse {
+            start: start.map(|start| wire_start(start, now)),
+            ..answer(state, &members, &explanation)
+        }),
+        (true, None, _) if job.is_workflow => {
             Some(plain(state, format!("{members}They wait for earlier nodes, or for a throttle.")))
         }
-        (true, None) => {
+        (true, None, _) => {
             job.array.as_ref().and_then(|array| array.max_live()).map(|limit| {
                 plain(state, format!("{members}It waits because its array lets only {limit} run at a time."))
             })

@@ -9,6 +9,7 @@ use futures::stream::BoxStream;
 use gridcoop_model::{JobId, JobRef};
 use gridcoop_proto::v1;
 use gridcoop_proto::v1::gridqueue_server::Gridqueue;
+use gridcoop_proto::v1::ledger_client::LedgerClient;
 use gridcoop_proto::v1::store_client::StoreClient;
 use gridcoop_service_kit::caller::{Caller, User};
 use gridcoop_service_kit::connection::Connection;
@@ -16,7 +17,7 @@ use gridcoop_service_kit::{database, invalid};
 use sqlx::PgPool;
 use tonic::{Request, Response, Status};
 
-use super::{beses, explain, submit};
+use super::{beses, explain, queues, submit};
 use crate::db::status::Found;
 use crate::db::{history, status};
 use crate::engine::{Engine, Event};
@@ -34,6 +35,7 @@ pub(crate) struct Jobs {
     pub rules: Arc<Rules>,
     pub watchers: Watchers,
     pub store: StoreClient<Connection>,
+    pub ledger: LedgerClient<Connection>,
 }
 
 fn from_user<T>(request: Request<T>) -> Result<(User, T), Status> {
@@ -77,7 +79,7 @@ fn ready(found: Found, id: JobRef) -> Result<(), Status> {
 impl Gridqueue for Jobs {
     async fn submit(&self, request: Request<v1::SubmitRequest>) -> Answer<v1::SubmitResponse> {
         let (user, request) = from_user(request)?;
-        let submission = submit::read(request, user, &self.rules.queues)?;
+        let mut submission = submit::read(request, user, &self.rules.queues)?;
         // A job inherits its parents' files, which staff too may read only as their owner.
         let owner = User { staff: false, ..submission.user.clone() };
         for parent in &submission.spec.after {
@@ -88,9 +90,18 @@ impl Gridqueue for Jobs {
                 _ => status,
             })?;
         }
+        submit::check_project(self.ledger.clone(), &mut submission).await?;
         submit::check_inputs(self.store.clone(), &submission).await?;
         let job = self.engine.ask(|reply| Event::Submit(submission.into(), reply)).await?;
         Ok(v1::SubmitResponse { job: job.0 }.into())
+    }
+
+    async fn quote(&self, request: Request<v1::QuoteRequest>) -> Answer<v1::QuoteResponse> {
+        let (user, v1::QuoteRequest { spec, queue }) = from_user(request)?;
+        let mut submission =
+            submit::read(v1::SubmitRequest { spec, queue, key: String::new() }, user, &self.rules.queues)?;
+        submit::check_project(self.ledger.clone(), &mut submission).await?;
+        Ok(queues::quote(self, submission).await?.into())
     }
 
     async fn get_job(&self, request: Request<v1::GetJobRequest>) -> Answer<v1::GetJobResponse> {
@@ -211,14 +222,13 @@ impl Gridqueue for Jobs {
     }
 
     async fn list_queues(&self, _: Request<v1::ListQueuesRequest>) -> Answer<v1::ListQueuesResponse> {
-        let queues = self.rules.queues.iter().map(|queue| v1::list_queues_response::Queue {
-            name: queue.name.to_string(),
-            rank: queue.rank,
-            price_factor: queue.price_factor.into(),
-            policy: queue.policy.to_string(),
-            preemptible: queue.preemptible,
-        });
-        Ok(v1::ListQueuesResponse { queues: queues.collect() }.into())
+        Ok(queues::list(&self.rules.queues).into())
+    }
+
+    async fn set_link(&self, request: Request<v1::SetLinkRequest>) -> Answer<v1::SetLinkResponse> {
+        Caller::of(&request)?.staff()?;
+        queues::set_link(self, request.into_inner()).await?;
+        Ok(v1::SetLinkResponse {}.into())
     }
 
     async fn list_beses(&self, request: Request<v1::ListBesesRequest>) -> Answer<v1::ListBesesResponse> {

@@ -4,6 +4,7 @@ mod beses;
 mod explain;
 mod jobs;
 mod link;
+mod queues;
 mod submit;
 
 pub(crate) use self::jobs::Jobs;

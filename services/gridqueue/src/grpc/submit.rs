@@ -2,16 +2,19 @@
 
 use std::collections::HashSet;
 
-use gridcoop_model::{Creation, JobSpec, Name, Queue, limits, remote_scheme};
+use gridcoop_model::{Creation, JobSpec, Queue, limits, remote_scheme};
+use gridcoop_proto::v1::ledger_client::LedgerClient;
 use gridcoop_proto::v1::store_client::StoreClient;
 use gridcoop_proto::{required, v1};
 use gridcoop_service_kit::caller::User;
 use gridcoop_service_kit::connection::Connection;
 use gridcoop_service_kit::invalid;
 use prost::Message;
-use tonic::Status;
+use tonic::{Code, Status};
 
+use super::queues;
 use crate::engine::Submission;
+use crate::feeds;
 
 const MAX_KEY_BYTES: usize = 256;
 const MAX_SPEC_BYTES: usize = 16 << 20;
@@ -19,14 +22,7 @@ const MAX_SPEC_BYTES: usize = 16 << 20;
 const MAX_WORKFLOW_BYTES: usize = gridcoop_proto::MAX_MESSAGE_BYTES / 2;
 
 pub(super) fn read(request: v1::SubmitRequest, user: User, queues: &[Queue]) -> Result<Submission, Status> {
-    let asked = if request.queue.is_empty() { Queue::DEFAULT } else { &request.queue };
-    let Some(queue) = asked.parse::<Name>().ok().filter(|name| queues.iter().any(|queue| queue.name == *name)) else {
-        let names: Vec<_> = queues.iter().map(|queue| queue.name.as_str()).collect();
-        return Err(Status::invalid_argument(format!(
-            "there is no queue {asked:.64?}; use one of {}",
-            names.join(", ")
-        )));
-    };
+    let queue = queues::named(queues, &request.queue)?.clone();
     if request.key.len() > MAX_KEY_BYTES || request.key.contains('\0') {
         return Err(Status::invalid_argument(format!(
             "a key may have at most {MAX_KEY_BYTES} bytes, none of them NUL"
@@ -40,7 +36,7 @@ pub(super) fn read(request: v1::SubmitRequest, user: User, queues: &[Queue]) -> 
     let spec: JobSpec = required(request.spec, "job").map_err(invalid)?;
     spec.validate().map_err(invalid)?;
     spec.parts().try_for_each(|part| check_addresses(part, &user)).map_err(Status::invalid_argument)?;
-    Ok(Submission { user, queue, key: Some(request.key).filter(|key| !key.is_empty()), spec })
+    Ok(Submission { user, queue, key: Some(request.key).filter(|key| !key.is_empty()), spec, allowance: None })
 }
 
 fn check_addresses(spec: &JobSpec, user: &User) -> Result<(), String> {
@@ -70,6 +66,26 @@ fn check_addresses(spec: &JobSpec, user: &User) -> Result<(), String> {
         }
         None => Ok(()),
     }
+}
+
+/// A job may be charged only to a project of its owner's.
+pub(super) async fn check_project(
+    mut ledger: LedgerClient<Connection>,
+    submission: &mut Submission,
+) -> Result<(), Status> {
+    let Some(project) = &submission.spec.project else { return Ok(()) };
+    let User { name, institution, .. } = &submission.user;
+    let request = v1::CheckProjectRequest {
+        project: project.to_string(),
+        user: name.to_string(),
+        institution: institution.to_string(),
+    };
+    let answer = ledger.check_project(request).await.map_err(|status| match status.code() {
+        Code::NotFound | Code::PermissionDenied => Status::invalid_argument(status.message()),
+        _ => Status::unavailable(format!("the ledger cannot confirm the project: {}", status.message())),
+    })?;
+    submission.allowance = Some(feeds::allowance(answer.get_ref()));
+    Ok(())
 }
 
 /// A job may name only contents that its owner holds, or knowing a hash would be enough to read a file.

@@ -29,6 +29,8 @@ pub(crate) struct Judgement {
     pub accepted: bool,
     /// `None` if nothing is owed either way.
     pub ruling: Option<Ruling>,
+    /// It started after its deadline.
+    pub late: bool,
 }
 
 impl State {
@@ -132,6 +134,10 @@ impl State {
         }
         attempt.batch_job = usage.batch_job.or(attempt.batch_job);
         let (id, counted) = (attempt.id, attempt.lost || asked_for);
+        let late = attempt.start_by.zip(attempt.started_at).is_some_and(|(deadline, start)| start > deadline);
+        let preempted = attempt.evicted_at.is_some() && outcome == Outcome::Cancelled && result.is_none();
+        let checkpoint = (!results.files.is_empty()).then_some(id);
+        let message = if preempted { String::new() } else { message };
         let ending = Ending {
             at: now,
             outcome,
@@ -151,15 +157,17 @@ impl State {
             (Some(member), None) if outcome == Outcome::SiteFault && !counted => {
                 self.retry_after_fault(member.id, bes, &message, now)
             }
+            (Some(member), None) if preempted => self.return_evicted(member, checkpoint, started, now),
             (Some(member), None) if outcome == Outcome::Refused => self.rule_out(member.id, bes, &message, now),
             (Some(member), None) => self.settle(member, now),
             (None, _) => {}
         }
         let ruling = match result {
             Some(_) => Some(Ruling::Accepted),
+            None if preempted => Some(Ruling::Preempted),
             None => (outcome == Outcome::SiteFault).then_some(Ruling::SiteFault),
         };
-        Some(Judgement { accepted: result.is_some() && !retried, ruling: ruling.filter(|_| started) })
+        Some(Judgement { accepted: result.is_some() && !retried, ruling: ruling.filter(|_| started), late })
     }
 
     /// Whether this round, whose rows are not yet written, has accepted the attempt.

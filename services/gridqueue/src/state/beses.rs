@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gridcoop_model::{AttemptId, AttemptState, BesOffer, BesSnapshot, Footprint, Name, Outcome, Timestamp};
 
-use super::rows::{Bes, Link};
+use super::rows::{Bes, Link, LinkTerms};
 use super::{Progress, State};
 
 /// A BES that hands a job back is left alone this long, or the same job would bounce without end.
@@ -52,12 +52,9 @@ impl State {
     fn refresh_fleet(&mut self, name: &Name) {
         let Some(bes) = self.beses.get(name) else { return self.fleet.remove(name) };
         let offers: BTreeMap<_, _> =
-            bes.links.iter().map(|(queue, link)| (queue.clone(), link.offer.clone())).collect();
+            bes.links.keys().filter_map(|queue| Some((queue.clone(), bes.offer(queue)?))).collect();
         let costs = offers.values().flat_map(|offer| {
-            offer
-                .nodes
-                .iter()
-                .map(|kind| self.rules.prices.at(gridcoop_service_kit::now()).multiplier(kind.size, &offer.features))
+            offer.nodes.iter().map(|kind| self.rules.prices.at(self.now).multiplier(kind.size, &offer.features))
         });
         self.fleet.put(gridcoop_scheduler::Bes {
             name: name.clone(),
@@ -100,6 +97,10 @@ impl State {
         self.change_bes(name, |bes| bes.links.get_mut(&queue).into_iter().for_each(|link| link.open = false));
     }
 
+    pub(crate) fn set_link(&mut self, name: &Name, queue: Name, terms: LinkTerms) {
+        self.change_bes(name, |bes| _ = bes.terms.insert(queue, terms));
+    }
+
     pub(crate) fn forget_bes(&mut self, name: &Name) {
         self.save_bes(name, None);
     }
@@ -107,7 +108,13 @@ impl State {
     /// Gives the attempts whose assignment never arrived, and must be sent again.
     pub(crate) fn open_link(&mut self, name: &Name, hello: Hello, now: Timestamp) -> Vec<AttemptId> {
         let Hello { institution, queues, offer, snapshot, held } = hello;
-        let fresh = Bes { institution, faults_in_a_row: 0, resting_until: None, links: BTreeMap::new() };
+        let fresh = Bes {
+            institution,
+            faults_in_a_row: 0,
+            resting_until: None,
+            links: BTreeMap::new(),
+            terms: BTreeMap::new(),
+        };
         let mut bes = self.beses.get(name).cloned().unwrap_or(fresh);
         bes.links.retain(|queue, _| queues.contains(queue));
         bes.links.insert(self.rules.queue.name.clone(), Link { offer, open: true });

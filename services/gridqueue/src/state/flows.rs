@@ -139,7 +139,7 @@ impl State {
         self.flows.len()
     }
 
-    fn unfinished(&self, job: JobId) -> impl Iterator<Item = &Member> {
+    pub(super) fn unfinished(&self, job: JobId) -> impl Iterator<Item = &Member> {
         self.members.range(MemberId { job, index: 0 }..=MemberId { job, index: u32::MAX }).map(|(_, member)| member)
     }
 

@@ -81,6 +81,18 @@ impl Files {
     }
 }
 
+/// Gives a member the checkpoint files that its evicted attempt left, in place of any that were sent.
+pub(crate) fn resume(member: &mut JobSpec, left: &[StoredFile]) {
+    for checkpoint in &member.checkpoints {
+        let mut kept =
+            left.iter().filter(|file| file.path.is_within(checkpoint)).cloned().map(Input::Stored).peekable();
+        if kept.peek().is_some() {
+            member.inputs.retain(|input| !input.path().is_some_and(|path| path.is_within(checkpoint)));
+            member.inputs.extend(kept);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use gridcoop_model::{Bytes, Digest};
@@ -99,6 +111,16 @@ mod tests {
         let mut member = JobSpec { inputs, ..JobSpec::default() };
         files.hand_down(&mut member)?;
         Ok(member.stored_inputs().map(|file| format!("{}:{}", file.path, file.size.0)).collect())
+    }
+
+    #[test]
+    fn only_checkpoints_are_resumed_from_and_they_replace_what_was_sent() {
+        let inputs = ["state/old", "seed", "data"].map(|path| Input::Stored(file(path, 1))).into();
+        let checkpoints = ["state", "seed", "state/new"].map(|path| path.parse().unwrap()).into();
+        let mut member = JobSpec { inputs, checkpoints, ..JobSpec::default() };
+        resume(&mut member, &["state/new", "states", "data"].map(|path| file(path, 2)));
+        let files: Vec<_> = member.stored_inputs().map(|file| format!("{}:{}", file.path, file.size.0)).collect();
+        assert_eq!(files, ["seed:1", "data:1", "state/new:2"]);
     }
 
     #[test]

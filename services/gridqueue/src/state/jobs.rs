@@ -2,51 +2,65 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use gridcoop_model::{Bytes, JobId, JobRef, JobSpec, JobState, MemberId, Name, Owner, Timestamp};
-use gridcoop_scheduler::Unrunnable;
+use gridcoop_model::{Bytes, JobId, JobRef, JobSpec, JobState, MemberId, Owner, Queue, Timestamp};
+use gridcoop_scheduler::{Requirement, Shape, Unrunnable, WaitingId};
 
-use super::State;
 use super::rows::{Attempt, Job, Member, Tally, needs_of, node_needs, shape_of};
+use super::{State, Surroundings};
 
 impl State {
     pub(crate) fn submit(
         &mut self,
         id: JobId,
-        queue: &Name,
+        queue: &Queue,
         owner: Owner,
         spec: &JobSpec,
-        now: Timestamp,
+        around: &Surroundings,
     ) -> Result<(), Unrunnable> {
-        let needs = needs_of(spec);
-        let shape = |needs: &JobSpec| shape_of(needs, owner.clone(), BTreeSet::new());
-        let input = match &spec.workflow {
-            Some(workflow) => {
-                let mut checked = HashSet::new();
-                for (at, own) in (0..).zip(&workflow.jobs) {
-                    let shape = shape(&node_needs(spec, own));
-                    let mut nodes = workflow.nodes.iter().filter(|node| node.job == at);
-                    if checked.insert(shape.clone())
-                        && let Err(cause) = gridcoop_scheduler::check(&shape, queue, &self.fleet)
-                        && let Some(node) = nodes.next()
-                    {
-                        return Err(Unrunnable {
-                            message: format!("has a node, {}, that {}", node.name, cause.message),
-                            ..cause
-                        });
-                    }
-                }
-                Bytes(0)
-            }
-            None => gridcoop_scheduler::check(&shape(&needs), queue, &self.fleet).map(|()| spec.input_size())?,
-        };
-        let tally = Tally {
-            undispatched: spec.member_count(),
-            held: spec.held,
-            blocked: !spec.after.is_empty(),
-            ..Tally::default()
-        };
-        self.save_job(Job { tally, ..Job::new(id, queue.clone(), shape(&needs), &needs, input, now) });
+        self.admit(queue, &owner, spec)?;
+        let (needs, input) = (needs_of(spec), if spec.workflow.is_some() { Bytes(0) } else { spec.input_size() });
+        let mut job =
+            Job::new(id, queue.name.clone(), shape_of(&needs, owner, BTreeSet::new()), &needs, input, self.now);
+        job.tally =
+            Tally { undispatched: spec.member_count(), held: spec.held, blocked: !spec.after.is_empty(), ..job.tally };
+        self.save_job(job.clone());
+        let is_held = job.startable() > 0 && self.hold_if_unfunded(WaitingId { job: id, member: None });
+        if !is_held && self.promises(&job, around, self.now) {
+            job.tally.promised = true;
+            self.save_job(job);
+        }
         Ok(())
+    }
+
+    /// Refuses a job that could never run, or has such a node.
+    pub(super) fn admit(&self, queue: &Queue, owner: &Owner, spec: &JobSpec) -> Result<(), Unrunnable> {
+        let shape = |needs: &JobSpec| shape_of(needs, owner.clone(), BTreeSet::new());
+        let Some(workflow) = &spec.workflow else { return self.check(&shape(&needs_of(spec)), queue) };
+        let mut checked = HashSet::new();
+        for (at, own) in (0..).zip(&workflow.jobs) {
+            let shape = shape(&node_needs(spec, own));
+            if checked.insert(shape.clone())
+                && let Err(cause) = self.check(&shape, queue)
+                && let Some(node) = workflow.nodes.iter().find(|node| node.job == at)
+            {
+                return Err(Unrunnable {
+                    message: format!("has a node, {}, that {}", node.name, cause.message),
+                    ..cause
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self, shape: &Shape, queue: &Queue) -> Result<(), Unrunnable> {
+        let (cores, name) = (shape.resources.footprint().cores, &queue.name);
+        match queue.max_user_cores.filter(|max| cores > *max) {
+            Some(max) => Err(Unrunnable {
+                requirement: Requirement::Cores,
+                message: format!("asks for {cores}, but the {name} queue allows one user {max}"),
+            }),
+            None => gridcoop_scheduler::check(shape, name, &self.fleet),
+        }
     }
 
     /// A copy of an unfinished member. One of an array's that has no row yet is given one.
@@ -161,6 +175,8 @@ impl State {
         }
         (tally.finished_at, tally.cancel_requested_at) = (None, None);
         (tally.restarts, tally.blocked) = (tally.restarts + 1, !job.after.is_empty());
+        (tally.eligible_at, tally.late_at, tally.promised, tally.lacks) = (now, None, false, None);
+        job.queue = job.bought.clone();
         std::sync::Arc::make_mut(&mut job.shape).avoid.clear();
         self.save_job(job.clone());
         let indices = members.iter().map(|member| member.id.index).collect();

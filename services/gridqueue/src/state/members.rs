@@ -25,8 +25,9 @@ impl State {
     /// Saves a member in the state of its furthest live attempt. With none it waits, if there is anything to wait for.
     pub(super) fn settle(&mut self, mut member: Member, now: Timestamp) {
         let cancelling = member.cancel_requested_at.is_some();
-        let live =
-            self.attempts_of(member.id).into_iter().filter(|attempt| !attempt.lost && (cancelling || !attempt.stop));
+        // An evicted attempt may yet leave a checkpoint, so the next one waits for its end.
+        let counts = |attempt: &Attempt| !attempt.lost && (cancelling || !attempt.stop || attempt.evicted_at.is_some());
+        let live = self.attempts_of(member.id).into_iter().filter(counts);
         let furthest = live.max_by_key(|attempt| attempt.state);
         if cancelling && furthest.is_none() {
             return self.finish(member, Finish::without_result(JobState::Cancelled, String::new()), now);
@@ -36,7 +37,8 @@ impl State {
             let message = if said.is_empty() { "every BES that could run it has refused it" } else { said }.into();
             return self.finish(member, Finish::without_result(JobState::Failed, message), now);
         }
-        if furthest.is_none() && member.state != JobState::Waiting {
+        // After an attempt that never started, its deadline runs on.
+        if furthest.is_none() && matches!(member.state, JobState::Running | JobState::Held) {
             member.waiting_since = now;
         }
         let idle = if member.held { JobState::Held } else { JobState::Waiting };
@@ -93,6 +95,21 @@ impl State {
         let member = self.members[&attempt.member].clone();
         self.end_unreported(attempt, Outcome::Failed, &message, now);
         self.finish(member, Finish::without_result(JobState::Failed, message), now);
+    }
+
+    /// It keeps its place in the queue. `checkpoint` is the attempt, if that has left files.
+    pub(super) fn return_evicted(
+        &mut self,
+        member: Member,
+        checkpoint: Option<AttemptId>,
+        started: bool,
+        now: Timestamp,
+    ) {
+        if started && self.jobs[&member.id.job].as_seen_by(&member).no_rerun {
+            let message = "it was evicted, and the job forbids reruns".into();
+            return self.finish(member, Finish::without_result(JobState::Failed, message), now);
+        }
+        self.settle(Member { checkpoint: checkpoint.or(member.checkpoint), ..member }, now);
     }
 
     /// After a site's fault the member starts again, elsewhere if it can, a bounded number of times.

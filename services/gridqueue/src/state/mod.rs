@@ -5,33 +5,45 @@
 
 mod attempts;
 mod beses;
+mod budgets;
+mod deadlines;
 mod dependencies;
 mod flows;
 pub(crate) mod inheritance;
 mod jobs;
 mod members;
 mod placing;
+mod quotes;
 pub(crate) mod rows;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use gridcoop_model::{AttemptId, AttemptState, BesSnapshot, JobId, JobState, MemberId, Name, PriceLists, Queue};
+use gridcoop_model::{
+    AttemptId, AttemptState, BesSnapshot, JobId, JobState, MemberId, Name, PriceLists, Queue, Timestamp,
+};
 use gridcoop_scheduler::{Backlog, Fleet, Live, Occupancy, Shape, Waiting, WaitingId};
 use gridcoop_service_kit::config::GridqueueConfig;
 
 pub(crate) use self::attempts::{Progress, Report};
 pub(crate) use self::beses::Hello;
+pub(crate) use self::budgets::Allowance;
+use self::budgets::Budgets;
 pub(crate) use self::dependencies::Parent;
 use self::flows::Flow;
 pub(crate) use self::flows::NodeEnd;
 pub(crate) use self::placing::Surroundings;
-use self::rows::{Attempt, Bes, Job, Member};
+pub(crate) use self::quotes::Quote;
+use self::rows::{Attempt, Bes, Job, Member, Project};
 
 /// Past this many, shapes that are no longer in use are dropped by starting afresh.
 const MAX_SHARED_SHAPES: usize = 10_000;
+
+/// A start this soon after the predicted one is only the batch system's own pace.
+const START_SLACK: Duration = Duration::from_secs(60);
 
 /// What the configuration says.
 #[derive(Debug, Clone)]
@@ -44,6 +56,12 @@ pub(crate) struct Rules {
     pub limits: GridqueueConfig,
 }
 
+impl Rules {
+    pub(crate) fn queue_named(&self, name: &Name) -> Option<&Queue> {
+        self.queues.iter().find(|queue| queue.name == *name)
+    }
+}
+
 /// The rows that a round has changed.
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
@@ -52,16 +70,24 @@ pub(crate) struct Changes {
     pub attempts: BTreeMap<AttemptId, Attempt>,
     /// `None` for one that is forgotten.
     pub beses: BTreeMap<Name, Option<Bes>>,
+    pub projects: BTreeMap<Name, Project>,
 }
 
 impl Changes {
     pub(crate) fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.members.is_empty() && self.attempts.is_empty() && self.beses.is_empty()
+        self.jobs.is_empty()
+            && self.members.is_empty()
+            && self.attempts.is_empty()
+            && self.beses.is_empty()
+            && self.projects.is_empty()
     }
 }
 
 pub(crate) struct State {
     pub rules: Arc<Rules>,
+    /// When the latest round began.
+    pub now: Timestamp,
+    budgets: Budgets,
     jobs: BTreeMap<JobId, Job>,
     members: BTreeMap<MemberId, Member>,
     attempts: HashMap<AttemptId, Attempt>,
@@ -92,6 +118,8 @@ impl State {
     pub(crate) fn new(rules: Arc<Rules>) -> Self {
         Self {
             rules,
+            now: Timestamp::default(),
+            budgets: Budgets::default(),
             jobs: BTreeMap::new(),
             members: BTreeMap::new(),
             attempts: HashMap::new(),
@@ -114,7 +142,7 @@ impl State {
 
     /// Drops every row, before all are read again.
     pub(crate) fn forget_rows(&mut self) {
-        *self = Self { snapshots: std::mem::take(&mut self.snapshots), ..Self::new(self.rules.clone()) };
+        *self = Self { now: self.now, snapshots: std::mem::take(&mut self.snapshots), ..Self::new(self.rules.clone()) };
     }
 
     pub(crate) fn take_changes(&mut self) -> Changes {
@@ -134,7 +162,7 @@ impl State {
     }
 
     /// For a job that has ended and been cleaned since this process last read it.
-    pub(crate) fn drop_job(&mut self, id: JobId, now: gridcoop_model::Timestamp) {
+    pub(crate) fn drop_job(&mut self, id: JobId, now: Timestamp) {
         for member in self.members_of(id) {
             for attempt in self.attempts_of(member.id) {
                 self.put_attempt(Attempt { state: AttemptState::Ended, ..attempt });
@@ -162,9 +190,14 @@ impl State {
     pub(crate) fn put_job(&mut self, mut job: Job) {
         let id = WaitingId { job: job.id, member: None };
         self.note_dependencies(&job);
+        let is_ours = |job: &&Job| job.queue == self.rules.queue.name && job.tally.finished_at.is_none();
+        self.budgets.replace_job(self.jobs.get(&job.id).filter(is_ours), Some(&job).filter(is_ours));
+        if !is_ours(&&job) {
+            self.flows.remove(&job.id);
+            self.stirred.remove(&job.id);
+        }
         if job.tally.finished_at.is_some() {
             self.backlog.remove(id);
-            self.flows.remove(&job.id);
             self.jobs.remove(&job.id);
             return;
         }
@@ -173,14 +206,15 @@ impl State {
             0 => self.backlog.remove(id),
             count => {
                 let (queue, shape) = (job.queue.clone(), job.shape.clone());
-                self.backlog.put(Waiting { id, queue, shape, count, input: job.input, since: job.submitted_at });
+                self.backlog.put(Waiting { id, queue, shape, count, input: job.input, since: job.tally.eligible_at });
             }
         }
         if job.is_workflow && job.queue == self.rules.queue.name {
             self.stirred.insert(job.id);
         }
-        let terms = (job.shape.clone(), job.is_paused());
-        if self.jobs.insert(job.id, job).is_some_and(|before| (before.shape.clone(), before.is_paused()) != terms) {
+        let terms = |job: &Job| (job.shape.clone(), job.is_paused(), job.queue.clone(), job.tally.eligible_at);
+        let after = terms(&job);
+        if self.jobs.insert(job.id, job).is_some_and(|before| terms(&before) != after) {
             self.members_of(id.job).into_iter().for_each(|member| self.put_member(member));
         }
     }
@@ -192,7 +226,14 @@ impl State {
             Some(job) => {
                 let job = job.as_seen_by(&member);
                 let (queue, shape) = (job.queue.clone(), job.shape_avoiding(&member.avoid));
-                self.backlog.put(Waiting { id, queue, shape, count: 1, input: job.input, since: member.waiting_since });
+                self.backlog.put(Waiting {
+                    id,
+                    queue,
+                    shape,
+                    count: 1,
+                    input: job.input,
+                    since: job.eligible_since(&member),
+                });
             }
             None => self.backlog.remove(id),
         }
@@ -208,23 +249,30 @@ impl State {
     pub(crate) fn put_attempt(&mut self, attempt: Attempt) {
         let Attempt { id, member, .. } = attempt;
         let ended = attempt.state == AttemptState::Ended;
+        self.attempts.get(&id).into_iter().for_each(|before| self.budgets.count(before, -1));
         if ended || attempt.lost {
+            self.budgets.ease(attempt.reserved.as_ref().map(|(project, _)| project));
             self.occupancy.remove(id);
             self.own_attempts.get_mut(&attempt.bes).map(|attempts| attempts.remove(&id));
         } else {
-            let start = attempt.started_at.unwrap_or(attempt.assigned_at + attempt.lead);
+            self.budgets.count(&attempt, 1);
+            let planned = attempt.assigned_at + attempt.lead;
+            let start = attempt.started_at.unwrap_or(planned);
+            // See `Live::latest_end`.
+            let counted_from = if start > planned + START_SLACK { start } else { start.min(planned) };
+            let is_preemptible = self.rules.queue_named(&attempt.queue).is_some_and(|queue| queue.preemptible);
             self.occupancy.put(Live {
                 attempt: id,
                 bes: attempt.bes.clone(),
                 queue: attempt.queue.clone(),
                 footprint: attempt.footprint,
-                user: attempt.bes.clone(),
-                since: start,
-                preemptible: false,
+                user: attempt.user.clone(),
+                since: attempt.started_at.unwrap_or(attempt.assigned_at),
+                preemptible: is_preemptible && attempt.state < AttemptState::Delivering,
                 leaving: attempt.stop,
                 running: attempt.state >= AttemptState::Running,
                 expected_end: start + attempt.run,
-                latest_end: start + attempt.longest,
+                latest_end: counted_from + attempt.longest.saturating_sub(self.rules.limits.grace.0),
             });
             if attempt.queue == self.rules.queue.name {
                 self.own_attempts.entry(attempt.bes.clone()).or_default().insert(id);
@@ -242,7 +290,13 @@ impl State {
         }
     }
 
-    fn save_job(&mut self, job: Job) {
+    fn save_job(&mut self, mut job: Job) {
+        let is_freed =
+            |before: &Job| (before.is_paused() && !job.is_paused()) || (before.startable() == 0 && job.startable() > 0);
+        if self.jobs.get(&job.id).is_some_and(is_freed) {
+            job.tally.eligible_at = self.now;
+        }
+        job.tally.promised &= !job.is_paused();
         self.changes.jobs.insert(job.id, job.clone());
         self.put_job(job);
     }

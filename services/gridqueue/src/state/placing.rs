@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gridcoop_model::{AttemptId, AttemptState, Bandwidth, JobRef, JobState, MemberId, Name, Queue, Timestamp};
-use gridcoop_scheduler::{Explanation, Placement, Plan, Round, WaitingId};
+use gridcoop_model::{AttemptId, AttemptState, Bandwidth, JobId, JobRef, JobState, MemberId, Name, Queue, Timestamp};
+use gridcoop_scheduler::{Explanation, Placement, Plan, Round, Start, WaitingId};
 
 use super::State;
 use super::rows::{Attempt, Member};
@@ -21,7 +21,13 @@ pub(crate) struct Surroundings {
 
 impl State {
     /// Runs `ask` on a round of the serving queues, in rank order down to `last`.
-    fn with_round<T>(&self, last: &Name, around: &Surroundings, now: Timestamp, ask: impl FnOnce(&Round) -> T) -> T {
+    pub(super) fn with_round<T>(
+        &self,
+        last: &Name,
+        around: &Surroundings,
+        now: Timestamp,
+        ask: impl FnOnce(&Round) -> T,
+    ) -> T {
         let above = self
             .rules
             .queues
@@ -42,30 +48,45 @@ impl State {
         })
     }
 
-    /// This queue's placements. What higher queues would take is left for their own processes.
+    /// This queue's part of the plan. What higher queues would take is left for their own processes.
     pub(crate) fn plan(&self, around: &Surroundings, now: Timestamp) -> Plan {
         let own = &self.rules.queue.name;
         let mut plan = self.with_round(own, around, now, gridcoop_scheduler::plan);
         // After a restart of this process, a node waits until its workflow has been read.
         let is_known = |job| self.flows.contains_key(&job) || !self.jobs[&job].is_workflow;
         plan.placements.retain(|placement| placement.queue == *own && is_known(placement.id.job));
+        plan.evictions.retain(|eviction| eviction.queue == *own);
+        plan.late.retain(|(queue, _)| queue == own);
         plan
     }
 
-    /// Why a job or member waits. `None` if it does not, or if only its array's limit holds it back.
-    pub(crate) fn explain(&self, id: JobRef, around: &Surroundings, now: Timestamp) -> Option<Explanation> {
+    /// Why a job or member waits, and when it should start. `None` if it does not, or if only its array's limit holds it back.
+    pub(crate) fn explain(
+        &self,
+        id: JobRef,
+        around: &Surroundings,
+        now: Timestamp,
+    ) -> Option<(Explanation, Option<Start>)> {
         let job = self.jobs.get(&id.job)?;
         let member = match id.member {
             Some(index) => self.members.contains_key(&MemberId { job: id.job, index }).then_some(index),
-            None => self
-                .members_of(id.job)
-                .iter()
-                .find(|member| member.state == JobState::Waiting)
-                .map(|member| member.id.index),
+            None => self.next_waiting(id.job)?.member,
         };
+        let id = WaitingId { job: id.job, member };
         self.with_round(&job.queue, around, now, |round| {
-            gridcoop_scheduler::explain(round, WaitingId { job: id.job, member })
+            Some((gridcoop_scheduler::explain(round, id)?, gridcoop_scheduler::expected_start(round, id)))
         })
+    }
+
+    /// The entry of a job that is served first.
+    pub(super) fn next_waiting(&self, job: JobId) -> Option<WaitingId> {
+        let back = self.unfinished(job).find(|member| member.state == JobState::Waiting);
+        let member = back.map(|member| member.id.index);
+        (member.is_some() || self.jobs.get(&job)?.startable() > 0).then_some(WaitingId { job, member })
+    }
+
+    pub(crate) fn waiting_member(&self, id: WaitingId) -> Option<&Member> {
+        self.members.get(&MemberId { job: id.job, index: id.member? })
     }
 
     pub(crate) fn is_waiting(&self, id: WaitingId) -> bool {
@@ -86,13 +107,18 @@ impl State {
         };
         member.attempts += 1;
         job.tally.attempts += 1;
-        let shape = job.as_seen_by(&member).shape.clone();
+        let seen = job.as_seen_by(&member);
+        let (shape, reserved) =
+            (seen.shape.clone(), job.project.clone().map(|project| (project, self.most_cost(&seen))));
         let attempt = Attempt {
             id,
             member: member.id,
             number: member.attempts,
             queue: job.queue.clone(),
             bes: placement.bes.clone(),
+            user: shape.owner.user.clone(),
+            reserved,
+            start_by: self.deadline(&job, &member).map(|deadline| deadline.start_by),
             footprint: shape.resources.footprint(),
             lead: placement.wait + placement.transfer,
             run: placement.run,
@@ -105,6 +131,7 @@ impl State {
             queued_at: None,
             started_at: None,
             lost_at: None,
+            evicted_at: None,
             ending: None,
         };
         self.save_job(job);

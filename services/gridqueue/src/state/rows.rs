@@ -1,4 +1,4 @@
-//! Jobs, members, attempts and BESes, as a round sees them.
+//! Jobs, members, attempts, BESes and projects, as a round sees them.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gridcoop_model::{
-    Array, AttemptId, AttemptState, BesOffer, Bytes, Footprint, JobId, JobRef, JobSpec, JobState, MemberId, Name,
-    Outcome, Owner, Recovery, Resources, Timestamp, Workflow,
+    Array, AttemptId, AttemptState, BesOffer, Bytes, Cores, Footprint, JobId, JobRef, JobSpec, JobState, MemberId,
+    Micros, Name, Outcome, Owner, Recovery, Resources, Timestamp, Workflow,
 };
 use gridcoop_proto::v1;
 use gridcoop_scheduler::Shape;
+
+use super::Allowance;
 
 /// The part of a spec that placement reads. Only this stays in memory while a job waits.
 pub(crate) fn needs_of(spec: &JobSpec) -> JobSpec {
@@ -25,6 +27,7 @@ pub(crate) fn needs_of(spec: &JobSpec) -> JobSpec {
         recovery: spec.recovery,
         after: spec.after.clone(),
         max_failures: spec.max_failures,
+        project: spec.project.clone(),
         ..JobSpec::default()
     }
 }
@@ -44,6 +47,9 @@ pub(crate) fn shape_of(needs: &JobSpec, owner: Owner, avoid: BTreeSet<Name>) -> 
 pub(crate) struct Job {
     pub id: JobId,
     pub queue: Name,
+    /// The queue that it was submitted to.
+    pub bought: Name,
+    pub project: Option<Name>,
     /// Its `avoid` holds the BESes that have refused the job.
     pub shape: Arc<Shape>,
     pub array: Option<Arc<Array>>,
@@ -75,6 +81,14 @@ pub(crate) struct Tally {
     pub held: bool,
     /// It waits for the jobs that it is after.
     pub blocked: bool,
+    /// While its project's budget holds it: what its next member must reserve.
+    pub lacks: Option<Micros>,
+    /// When it last became free to start. A deadline runs from then.
+    pub eligible_at: Timestamp,
+    /// A start by the deadline was promised at submission.
+    pub promised: bool,
+    /// When it was found to have missed its deadline.
+    pub late_at: Option<Timestamp>,
     pub restarts: u32,
     pub exit_code: Option<i32>,
     pub message: String,
@@ -96,6 +110,8 @@ impl Job {
         let last = needs.workflow.as_ref().and_then(|workflow| needs.array.as_ref()?.index_at(workflow.last?));
         Self {
             id,
+            bought: queue.clone(),
+            project: needs.project.clone(),
             queue,
             shape: shape.into(),
             array: needs.array.clone().map(Into::into),
@@ -107,7 +123,7 @@ impl Job {
             max_failures: needs.max_failures,
             input,
             submitted_at,
-            tally: Tally::default(),
+            tally: Tally { eligible_at: submitted_at, ..Tally::default() },
         }
     }
 
@@ -121,7 +137,19 @@ impl Job {
 
     /// Whether none of its members may start.
     pub(crate) fn is_paused(&self) -> bool {
-        self.tally.held || self.tally.blocked
+        self.tally.held || self.tally.blocked || self.tally.lacks.is_some()
+    }
+
+    pub(crate) fn eligible_since(&self, member: &Member) -> Timestamp {
+        member.waiting_since.max(self.tally.eligible_at)
+    }
+
+    pub(crate) fn why_unfunded(&self) -> Option<String> {
+        let (project, lacks) = self.project.as_ref().zip(self.tally.lacks)?;
+        Some(format!(
+            "the budget of the project {project} cannot cover the {lacks} that it may cost at its time limit; \
+             it goes on when the budget is raised or running jobs leave enough"
+        ))
     }
 
     pub(crate) fn has_failed_enough(&self) -> bool {
@@ -215,6 +243,8 @@ pub(crate) struct Member {
     pub needs: Option<Arc<JobSpec>>,
     pub input: Bytes,
     pub attempt: Option<AttemptId>,
+    /// The evicted attempt whose checkpoint files it starts from.
+    pub checkpoint: Option<AttemptId>,
     pub message: String,
     pub waiting_since: Timestamp,
     pub cancel_requested_at: Option<Timestamp>,
@@ -234,6 +264,7 @@ impl Member {
             needs: None,
             input: job.input,
             attempt: None,
+            checkpoint: None,
             message: String::new(),
             waiting_since: job.submitted_at,
             cancel_requested_at: None,
@@ -249,6 +280,10 @@ pub(crate) struct Attempt {
     pub number: u32,
     pub queue: Name,
     pub bes: Name,
+    pub user: Name,
+    /// What it holds of a project's budget.
+    pub reserved: Option<(Name, Micros)>,
+    pub start_by: Option<Timestamp>,
     pub footprint: Footprint,
     /// From assignment to start, as predicted.
     pub lead: Duration,
@@ -264,6 +299,7 @@ pub(crate) struct Attempt {
     pub queued_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub lost_at: Option<Timestamp>,
+    pub evicted_at: Option<Timestamp>,
     pub ending: Option<Box<Ending>>,
 }
 
@@ -284,6 +320,35 @@ pub(crate) struct Bes {
     pub resting_until: Option<Timestamp>,
     /// By queue.
     pub links: BTreeMap<Name, Link>,
+    pub terms: BTreeMap<Name, LinkTerms>,
+}
+
+impl Bes {
+    /// What the site offers a queue, under the co-operative's terms. `None` if either has not linked them.
+    pub(crate) fn offer(&self, queue: &Name) -> Option<BesOffer> {
+        let terms = self.terms.get(queue).copied().unwrap_or_default();
+        let offer = &self.links.get(queue).filter(|_| !terms.unlinked)?.offer;
+        Some(BesOffer {
+            link_max_jobs: offer.link_max_jobs.into_iter().chain(terms.max_jobs).min(),
+            link_max_cores: offer.link_max_cores.into_iter().chain(terms.max_cores).min(),
+            ..offer.clone()
+        })
+    }
+}
+
+/// What staff have set for one link. It is stored as JSON.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub(crate) struct LinkTerms {
+    pub unlinked: bool,
+    pub max_jobs: Option<u32>,
+    pub max_cores: Option<Cores>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Project {
+    pub allowance: Allowance,
+    pub spent: Micros,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -177,6 +177,8 @@ fn unsaid(spec: &JobSpec) -> Vec<String> {
         (spec.bes.is_some(), "the choice of BES"),
         (spec.private, "that the job is private"),
         (spec.no_rerun || spec.recovery != Recovery::default(), "when the job runs again"),
+        (spec.project.is_some(), "the project"),
+        (!spec.checkpoints.is_empty(), "the checkpoint files"),
         (spec.image.is_some(), "the container image"),
         (spec.dialect.is_some(), "the batch system's variables"),
         (spec.pre.is_some() || spec.post.is_some(), "the scripts before and after the program"),

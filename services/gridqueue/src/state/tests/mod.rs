@@ -1,6 +1,7 @@
 //! Drives the state as rounds do, with no database.
 
 mod flows;
+mod market;
 mod protocol;
 mod random;
 
@@ -39,7 +40,7 @@ impl Bench {
         let size = Footprint { cores: Cores(cores), ..Footprint::default() };
         let hello = Hello {
             institution: name("north"),
-            queues: [name("regular")].into(),
+            queues: self.state.rules.queues.iter().map(|queue| queue.name.clone()).collect(),
             offer: BesOffer { nodes: vec![NodeKind { count: 1, size }], ..BesOffer::default() },
             snapshot: BesSnapshot { usable: size, ..BesSnapshot::default() },
             held: held
@@ -58,12 +59,33 @@ impl Bench {
     fn submit(&mut self, spec: JobSpec) -> JobId {
         self.next += 1;
         let owner = Owner { user: name("user"), institution: name("north") };
-        self.state.submit(JobId(self.next), &name("regular"), owner, &spec, self.now).unwrap();
+        let queue = self.state.rules.queue.clone();
+        self.state.submit(JobId(self.next), &queue, owner, &spec, &Surroundings::default()).unwrap();
         JobId(self.next)
     }
 
+    fn pass(&mut self, seconds: u64) {
+        self.now = self.now + Duration::from_secs(seconds);
+        self.state.now = self.now;
+    }
+
+    /// Goes on as another queue's process, which has read every row.
+    fn turn_to(&mut self, queue: &str) {
+        let rules = &self.state.rules;
+        let rules = Rules { queue: rules.queue_named(&name(queue)).unwrap().clone(), ..(**rules).clone() };
+        self.commit();
+        self.state.rules = rules.into();
+        self.state.forget_rows();
+        let Changes { jobs, members, attempts, beses, projects } = &self.stored;
+        projects.iter().for_each(|(name, project)| self.state.put_project(name.clone(), *project));
+        beses.iter().for_each(|(name, bes)| self.state.put_bes(name.clone(), bes.clone()));
+        jobs.values().for_each(|job| self.state.put_job(job.clone()));
+        members.values().for_each(|member| self.state.put_member(member.clone()));
+        attempts.values().for_each(|attempt| self.state.put_attempt(attempt.clone()));
+    }
+
     fn place(&mut self) -> Vec<Attempt> {
-        self.now = self.now + std::time::Duration::from_secs(2);
+        self.pass(2);
         let plan = self.state.plan(&Surroundings::default(), self.now);
         let dispatch = |placement| {
             self.next += 1;
@@ -105,11 +127,12 @@ impl Bench {
     }
 
     fn commit(&mut self) -> &Changes {
-        let Changes { jobs, members, attempts, beses } = self.state.take_changes();
+        let Changes { jobs, members, attempts, beses, projects } = self.state.take_changes();
         self.stored.jobs.extend(jobs);
         self.stored.members.extend(members);
         self.stored.attempts.extend(attempts);
         self.stored.beses.extend(beses);
+        self.stored.projects.extend(projects);
         &self.stored
     }
 

@@ -1,0 +1,65 @@
+//! Queues as users and staff see them: their terms, their links, and quotes.
+
+use gridcoop_model::{Cores, Name, Queue};
+use gridcoop_proto::{v1, wire_duration, wire_time};
+use gridcoop_service_kit::invalid;
+use tonic::Status;
+
+use super::Jobs;
+use crate::engine::{Event, Submission};
+use crate::state::rows::LinkTerms;
+
+/// By default, the default one.
+pub(super) fn named<'a>(queues: &'a [Queue], asked: &str) -> Result<&'a Queue, Status> {
+    let asked = if asked.is_empty() { Queue::DEFAULT } else { asked };
+    let name = asked.parse::<Name>().ok();
+    queues.iter().find(|queue| Some(&queue.name) == name.as_ref()).ok_or_else(|| {
+        let names: Vec<_> = queues.iter().map(|queue| queue.name.as_str()).collect();
+        Status::invalid_argument(format!("there is no queue {asked:.64?}; use one of {}", names.join(", ")))
+    })
+}
+
+pub(super) fn list(queues: &[Queue]) -> v1::ListQueuesResponse {
+    let wire = |queue: &Queue| v1::list_queues_response::Queue {
+        name: queue.name.to_string(),
+        rank: queue.rank,
+        price_factor: queue.price_factor.into(),
+        policy: queue.policy.to_string(),
+        preemptible: queue.preemptible,
+        max_delay: queue.max_delay.map(|delay| wire_duration(delay.0)),
+        backfill: queue.backfill.to_string(),
+        order: queue.order.to_string(),
+        max_user_jobs: queue.max_user_jobs,
+        max_user_cores: queue.max_user_cores.map(|cores| cores.0),
+    };
+    v1::ListQueuesResponse { queues: queues.iter().map(wire).collect() }
+}
+
+pub(super) async fn set_link(jobs: &Jobs, request: v1::SetLinkRequest) -> Result<(), Status> {
+    let v1::SetLinkRequest { queue, bes, unlinked, max_jobs, max_cores } = request;
+    if max_jobs == Some(0) || max_cores == Some(0) {
+        return Err(Status::invalid_argument("a cap must be at least 1; to send no jobs, unlink the BES"));
+    }
+    let (queue, bes) = (named(&jobs.rules.queues, &queue)?.name.clone(), bes.parse().map_err(invalid)?);
+    let terms = LinkTerms { unlinked, max_jobs, max_cores: max_cores.map(Cores) };
+    jobs.engine.ask(|reply| Event::SetLink { queue, bes, terms, reply }).await
+}
+
+pub(super) async fn quote(jobs: &Jobs, submission: Submission) -> Result<v1::QuoteResponse, Status> {
+    let (quote, now) = jobs.engine.ask(|reply| Event::Quote(submission.into(), reply)).await?;
+    Ok(v1::QuoteResponse {
+        price_micros: quote.price.0,
+        beses: quote.beses.iter().map(Name::to_string).collect(),
+        start: quote.start.map(|start| wire_start(start, now)),
+        promised: quote.promised,
+        unfunded: quote.unfunded,
+    })
+}
+
+pub(super) fn wire_start(start: gridcoop_scheduler::Start, now: gridcoop_model::Timestamp) -> v1::ExpectedStart {
+    v1::ExpectedStart {
+        at: Some(wire_time(now + start.wait)),
+        wait: Some(wire_duration(start.wait)),
+        at_least: start.at_least,
+    }
+}

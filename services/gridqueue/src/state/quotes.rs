@@ -1,0 +1,94 @@
+//! What a job would cost in one queue, where it could run and when it would start.
+
+use std::collections::{BTreeSet, HashMap};
+
+use gridcoop_model::{Bytes, JobId, JobSpec, Micros, Name, Owner, Queue, Timestamp};
+use gridcoop_scheduler::{Shape, Start, Unrunnable, Waiting, WaitingId};
+
+use super::rows::{Job, needs_of, node_needs, shape_of};
+use super::{State, Surroundings};
+
+/// Comes after every real job.
+const NEXT: WaitingId = WaitingId { job: JobId(u64::MAX), member: None };
+
+#[derive(Debug, Default)]
+pub(crate) struct Quote {
+    /// If every member runs to its limit.
+    pub price: Micros,
+    pub beses: BTreeSet<Name>,
+    /// Of its first member.
+    pub start: Option<Start>,
+    pub promised: bool,
+    /// Its project cannot pay for a member now.
+    pub unfunded: bool,
+}
+
+impl State {
+    pub(crate) fn quote(
+        &mut self,
+        queue: &Queue,
+        owner: &Owner,
+        spec: &JobSpec,
+        around: &Surroundings,
+        now: Timestamp,
+    ) -> Result<Quote, Unrunnable> {
+        self.admit(queue, owner, spec)?;
+        let job = |needs: JobSpec, input: Bytes| {
+            let shape = shape_of(&needs, owner.clone(), BTreeSet::new());
+            let mut job = Job::new(NEXT.job, queue.name.clone(), shape, &needs, input, now);
+            job.tally.undispatched = needs.member_count();
+            job
+        };
+        let mut members: HashMap<Shape, u32> = HashMap::new();
+        let first = match &spec.workflow {
+            Some(workflow) => {
+                let own = |node: &gridcoop_model::Node| &workflow.jobs[node.job as usize];
+                let mut counts = vec![0; workflow.jobs.len()];
+                workflow.nodes.iter().for_each(|node| counts[node.job as usize] += 1);
+                for (own, count) in workflow.jobs.iter().zip(counts).filter(|(_, count)| *count > 0) {
+                    let shape = shape_of(&node_needs(spec, own), owner.clone(), BTreeSet::new());
+                    *members.entry(shape).or_default() += count;
+                }
+                let readiness = gridcoop_model::Readiness::new(workflow);
+                let root =
+                    (0..).zip(&workflow.nodes).find(|(at, _)| readiness.is_ready(*at)).map(|(_, node)| own(node));
+                root.map_or_else(|| job(needs_of(spec), Bytes(0)), |own| job(node_needs(spec, own), own.input_size()))
+            }
+            None => {
+                let whole = job(needs_of(spec), spec.input_size());
+                members.insert((*whole.shape).clone(), spec.member_count());
+                whole
+            }
+        };
+        let mut quote =
+            Quote { unfunded: !self.affords(spec.project.as_ref(), self.most_cost(&first)), ..Quote::default() };
+        for (shape, count) in members {
+            let asked = &shape.resources;
+            let each = self.rules.prices.at(now).rate(asked, queue.price_factor);
+            let each = each.price(asked.footprint().cores, asked.time_limit());
+            quote.price.0 = quote.price.0.saturating_add(each.0.saturating_mul(count.into()));
+            let runs_on = |bes: &&Name| {
+                let there = Shape { bes: Some((*bes).clone()), ..shape.clone() };
+                shape.bes.as_ref().is_none_or(|named| named == *bes) && self.check(&there, queue).is_ok()
+            };
+            quote.beses.extend(self.beses.keys().filter(runs_on).cloned());
+        }
+        if !spec.held && spec.after.is_empty() && !quote.unfunded {
+            let (count, input, shape) = (first.room(), first.input, first.shape.clone());
+            self.backlog.put(Waiting { id: NEXT, queue: queue.name.clone(), shape, count, input, since: now });
+            quote.start =
+                self.with_round(&queue.name, around, now, |round| gridcoop_scheduler::expected_start(round, NEXT));
+            quote.promised = spec.workflow.is_none() && self.promises(&first, around, now);
+            self.backlog.remove(NEXT);
+        }
+        Ok(quote)
+    }
+
+    /// For a job that is in the backlog, and has just come.
+    pub(super) fn promises(&self, job: &Job, around: &Surroundings, now: Timestamp) -> bool {
+        let id = WaitingId { job: job.id, member: None };
+        self.rules.queue_named(&job.queue).is_some_and(|queue| queue.max_delay.is_some())
+            && job.startable() == job.member_count()
+            && self.with_round(&job.queue, around, now, |round| gridcoop_scheduler::promises(round, id))
+    }
+}
