@@ -8,6 +8,7 @@ mod local;
 mod pbs;
 mod sge;
 mod slurm;
+mod submitted;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

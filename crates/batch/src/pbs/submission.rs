@@ -4,6 +4,7 @@ use gridcoop_model::Bytes;
 
 use super::{Dialect, values};
 use crate::commands::Reply;
+use crate::submitted::Submitter;
 use crate::{Refusal, Request};
 
 /// No second run, no mail, and no output to copy back, which would hold the nodes for as long as it failed.
@@ -72,25 +73,7 @@ const NEVER: [&str; 3] = [
 ];
 
 pub(super) fn read(reply: &Reply) -> Result<String, Refusal> {
-    let words = reply.words();
-    if reply.code == Some(0) {
-        // A site's wrapper may print a banner around the number.
-        let mut numbers = reply.stdout.lines().map(str::trim).filter(|line| is_job(line));
-        return match (numbers.next(), numbers.next()) {
-            (Some(number), None) => Ok(number.into()),
-            _ => Err(Refusal::Unanswered(format!("qsub gave no job number: {words}"))),
-        };
-    }
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reply.stderr.contains(phrase));
-    Err(if reply.code.is_none() || says(&UNANSWERED) {
-        Refusal::Unanswered(words)
-    } else if says(&NOT_NOW) {
-        Refusal::NotNow(words)
-    } else if says(&NEVER) {
-        Refusal::Never(words)
-    } else {
-        Refusal::Failed(words)
-    })
+    Submitter { program: "qsub", is_job, unanswered: &UNANSWERED, not_now: &NOT_NOW, never: &NEVER }.job(reply)
 }
 
 /// `17.server`. Torque can be set to leave the server out.

@@ -5,6 +5,7 @@ use gridcoop_model::Timestamp;
 use super::{clusters, states};
 use crate::Refusal;
 use crate::commands::Reply;
+use crate::submitted::Submitter;
 
 const UNANSWERED: [&str; 4] = ["timed out", "Unable to contact", "Zero Bytes", "Unexpected missing socket"];
 const NOT_NOW: [&str; 6] = [
@@ -35,25 +36,7 @@ const NEVER: [&str; 15] = [
 ];
 
 pub(super) fn job(reply: &Reply) -> Result<String, Refusal> {
-    let words = reply.words();
-    if reply.code == Some(0) {
-        // A site's wrapper may print a banner around the number.
-        let mut jobs = reply.stdout.lines().map(str::trim).filter(|line| is_job(line));
-        return match (jobs.next(), jobs.next()) {
-            (Some(job), None) => Ok(job.into()),
-            _ => Err(Refusal::Unanswered(format!("sbatch gave no job number: {words}"))),
-        };
-    }
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| reply.stderr.contains(phrase));
-    Err(if reply.code.is_none() || says(&UNANSWERED) {
-        Refusal::Unanswered(words)
-    } else if says(&NOT_NOW) {
-        Refusal::NotNow(words)
-    } else if says(&NEVER) {
-        Refusal::Never(words)
-    } else {
-        Refusal::Failed(words)
-    })
+    Submitter { program: "sbatch", is_job, unanswered: &UNANSWERED, not_now: &NOT_NOW, never: &NEVER }.job(reply)
 }
 
 fn is_job(line: &str) -> bool {
