@@ -179,6 +179,8 @@ mod tests {
         let node = Node { name: "A".into(), job: 0, values: vec!["v".into()], category: Some(0) };
         let edges = vec![Edges { parents: vec![0], children: vec![1] }];
         let spec = JobSpec {
+            project: "ice".parse().ok(),
+            checkpoints: vec!["state".parse().unwrap()],
             name: Some("n".into()),
             executable: "run".into(),
             arguments: vec![String::new(), "two words".into()],

@@ -2,8 +2,8 @@ use gridcoop_model::Ruling;
 
 use super::*;
 
-const ACCEPTED: Option<Judgement> = Some(Judgement { accepted: true, ruling: Some(Ruling::Accepted) });
-const UNPAID: Option<Judgement> = Some(Judgement { accepted: false, ruling: None });
+const ACCEPTED: Option<Judgement> = Some(Judgement { accepted: true, late: false, ruling: Some(Ruling::Accepted) });
+const UNPAID: Option<Judgement> = Some(Judgement { accepted: false, late: false, ruling: None });
 
 #[test]
 fn a_repeated_report_is_judged_once() {
@@ -60,7 +60,7 @@ fn a_sites_fault_is_retried_elsewhere_a_bounded_number_of_times() {
     while let Some(attempt) = bench.place().pop() {
         assert_eq!(
             bench.report(&attempt, Outcome::SiteFault),
-            Some(Judgement { accepted: false, ruling: Some(Ruling::SiteFault) })
+            Some(Judgement { accepted: false, late: false, ruling: Some(Ruling::SiteFault) })
         );
         places.push(attempt.bes.to_string());
     }
