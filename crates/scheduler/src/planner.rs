@@ -25,6 +25,8 @@ pub(crate) struct Planner<'a> {
     round: &'a Round<'a>,
     pub sites: Vec<Result<Site<'a>, Standing>>,
     reservations: usize,
+    /// Holds room also where nothing could pass now, since the entry to be explained stands behind those holds.
+    pub explains: bool,
     /// Holds room for every blocked member. That is no plan to act on, but tells when those behind should start.
     pub foresees: bool,
     /// No waiting job asks for less, so less room than this needs no plan.
@@ -49,7 +51,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(round: &'a Round<'a>) -> Self {
         let sites = round.fleet.iter().map(|bes| Site::new(round, bes)).collect();
         let (progress, plan) = Default::default();
-        Self { round, sites, reservations: 0, foresees: false, narrowest: Cores(1), progress, plan }
+        Self { round, sites, reservations: 0, explains: false, foresees: false, narrowest: Cores(1), progress, plan }
     }
 
     /// Plans a queue's entries, or only those ahead of one. Says whether that one's turn came.
@@ -243,7 +245,7 @@ impl<'a> Planner<'a> {
     /// Whether any of this queue's members could still take room, or have some freed.
     fn may_act(&self, queue: &Queue) -> bool {
         let has_deadline = queue.max_delay.is_some();
-        ((self.foresees || has_deadline) && self.progress.holds_left > 0)
+        ((self.explains || has_deadline) && self.progress.holds_left > 0)
             || self
                 .sites
                 .iter()

@@ -30,8 +30,10 @@ pub fn explain(round: &Round, id: WaitingId) -> Option<Explanation> {
 pub fn expected_start(round: &Round, id: WaitingId) -> Option<Start> {
     let planned = at_turn(round, id, false, |planner, question, _| planner.consider(&question))?;
     match planned {
-        Ok(decision) => Some(Start { wait: decision.chosen.estimate.start(), at_least: false }),
-        Err(Conclusion::Blocked) => at_turn(round, id, true, |planner, question, _| {
+        Ok(decision) if decision.conclusion != Conclusion::Holds => {
+            Some(Start { wait: decision.chosen.estimate.start(), at_least: false })
+        }
+        Ok(_) | Err(Conclusion::Blocked) => at_turn(round, id, true, |planner, question, _| {
             let at_least = !planner.allow_hold();
             Some(Start { wait: planner.consider(&question).ok()?.chosen.estimate.start(), at_least })
         })?,
@@ -63,7 +65,7 @@ fn at_turn<T>(
     // The limit only spreads placements over rounds, so it is no reason to wait.
     let round = &Round { limit: usize::MAX, ..*round };
     let mut planner = Planner::new(round);
-    planner.foresees = foresees;
+    (planner.explains, planner.foresees) = (true, foresees);
     for higher in &round.queues[..position] {
         planner.serve(higher, None);
         planner.withhold(higher);

@@ -72,3 +72,13 @@ fn hundreds_of_attempts_are_foreseen_alike_in_blocks_and_one_by_one() {
         assert_eq!(outcome(None), outcome(Some(u32::MAX)), "seed {seed}");
     }
 }
+
+#[test]
+fn on_a_full_bes_room_is_held_for_the_first_job_alone_and_each_starts_after_those_ahead() {
+    let jobs = [job(1, 8).lasting(60), job(2, 8).lasting(60), job(3, 8).queued_in("low")];
+    let mut world = world(jobs);
+    world.run("hill", 2, 50, 100);
+    assert_eq!([1, 2].map(|job| world.why(job).summary().contains("held for it")), [true, false]);
+    let waits = [1, 2, 3].map(|job| expected_start(&world.round(), id(job)).unwrap().wait);
+    assert_eq!(waits, [100, 160, 220].map(seconds));
+}
