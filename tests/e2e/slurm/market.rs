@@ -66,7 +66,7 @@ fn a_high_job_evicts_the_newest_low_jobs_that_it_needs_and_they_resume_from_thei
     let preempted = charge(&usage, &low[2], "preempted");
     assert_costs(preempted, "amount_micros", 0.5);
     let time = |field: &str| preempted[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
-    let ran = time("ended_at").duration_since(time("started_at")).as_secs_f64();
+    let ran = time("finished_at").duration_since(time("started_at")).as_secs_f64();
     assert!(preempted["core_seconds"].as_f64().unwrap() <= ran - 0.999, "{preempted:#}");
 }
 
