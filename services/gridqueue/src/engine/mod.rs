@@ -4,6 +4,7 @@ mod aftermath;
 mod assigning;
 mod links;
 mod placing;
+mod requests;
 mod round;
 mod term;
 

@@ -21,6 +21,7 @@ impl Term {
     pub(super) async fn place(&mut self, db: &mut PgConnection, draft: &mut Draft) -> Result<()> {
         self.wake_at = None;
         self.state.release_funded();
+        let is_rationed = self.state.ration();
         if !self.state.has_waiting() {
             return Ok(());
         }
@@ -39,6 +40,9 @@ impl Term {
                 && self.dispatch(placement, draft)?;
         }
         // The plan counted on each placement, and on money for each job that it evicts for.
+        if is_rationed && !plan.placements.is_empty() {
+            self.wake_at = Some(draft.now);
+        }
         if is_whole && self.state.fund_evictions(&plan.evictions) {
             plan.evictions.iter().for_each(|eviction| self.state.evict(eviction.attempt, draft.now));
         } else {

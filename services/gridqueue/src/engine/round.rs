@@ -3,31 +3,28 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
-use gridcoop_model::{Assignment, AttemptId, Digest, JobId, JobSpec, Name, Timestamp, UsageRecord, Verdict};
+use gridcoop_model::{Assignment, AttemptId, Digest, JobId, Name, Timestamp, UsageRecord, Verdict};
+use gridcoop_proto::v1;
 use gridcoop_proto::v1::to_bes::Message;
-use gridcoop_proto::{REQUIREMENT_HEADER, encode_spec, v1};
-use gridcoop_scheduler::Unrunnable;
 use gridcoop_service_kit::hashing::hash;
 use gridcoop_service_kit::now;
 use gridcoop_service_kit::tokens::Statement;
 use sqlx::{Connection, PgConnection};
 use tonic::Status;
-use tonic::metadata::MetadataValue;
 
-use super::{Event, FromLink, Inspection, Reply, Session, Submission, Term};
+use super::{Event, FromLink, Inspection, Reply, Session, Term};
 use crate::db::outbox::{self, Letter, Target};
-use crate::db::read::{self, Details};
+use crate::db::read;
 use crate::db::round::{self, Head, Notice};
 use crate::db::write::{self, NewAttempt, NewJob};
-use crate::state::rows::{LinkTerms, needs_of};
-use crate::state::{Allowance, Report};
+use crate::state::Report;
 
 /// What a round has gathered, to write and then to say.
 pub(super) struct Draft {
     pub now: Timestamp,
-    head: Head,
-    keyed: HashMap<(Name, String), (JobId, Digest)>,
-    jobs: Vec<NewJob>,
+    pub head: Head,
+    pub keyed: HashMap<(Name, String), (JobId, Digest)>,
+    pub jobs: Vec<NewJob>,
     pub attempts: Vec<NewAttempt>,
     letters: Vec<Letter>,
     /// The judged attempts of projects.
@@ -49,16 +46,6 @@ impl Draft {
     fn acknowledge(&mut self, bes: Name, attempt: AttemptId, accepted: bool) {
         self.messages.push((bes, Message::Acknowledge(v1::Acknowledge { attempt: attempt.to_string(), accepted })));
     }
-}
-
-fn no_bes(bes: &Name) -> Status {
-    Status::not_found(format!("there is no BES {bes}; see \"coop bes list\""))
-}
-
-fn refusal(unrunnable: Unrunnable) -> Status {
-    let mut status = Status::failed_precondition(unrunnable.message);
-    status.metadata_mut().insert(REQUIREMENT_HEADER, MetadataValue::from_static(unrunnable.requirement.as_str()));
-    status
 }
 
 impl Term {
@@ -181,12 +168,7 @@ impl Term {
                 let answer = self.submit(*submission, draft);
                 draft.reply(reply, answer);
             }
-            Event::Quote(submission, reply) => {
-                let Submission { user, queue, spec, allowance, .. } = *submission;
-                self.note_allowance(&spec, allowance);
-                let quote = self.state.quote(&queue, &user.owner(), &spec, &self.around, draft.now);
-                draft.reply(reply, quote.map(|quote| (quote, draft.now)).map_err(refusal));
-            }
+            Event::Quote(submission, reply) => draft.reply(reply, self.quote(*submission, draft.now)),
             Event::SetLink { queue, bes, terms, reply } => draft.reply(reply, self.set_link(queue, &bes, terms)),
             Event::Cancel(id, reply) => draft.reply(reply, Ok(self.state.cancel(id, draft.now))),
             Event::Hold(id, held, reply) => draft.reply(reply, Ok(self.state.hold(id, held, draft.now))),
@@ -205,60 +187,6 @@ impl Term {
                 }
             }
         }
-    }
-
-    fn submit(&mut self, submission: Submission, draft: &mut Draft) -> Result<JobId, Status> {
-        let Submission { user, queue, key, spec, allowance } = submission;
-        let encoded = encode_spec(&spec);
-        let fingerprint = hash([queue.name.as_str().as_bytes(), b"\n", &encoded].concat());
-        let keyed = key.clone().map(|key| (user.name.clone(), key));
-        match keyed.as_ref().and_then(|key| draft.keyed.get(key)) {
-            Some((id, known)) if *known == fingerprint => return Ok(*id),
-            Some((id, _)) => {
-                return Err(Status::already_exists(format!(
-                    "this key names job {id}, which is a different job; use another key"
-                )));
-            }
-            None => {}
-        }
-        let id = JobId(draft.head.last_job.0 + 1);
-        self.note_allowance(&spec, allowance);
-        self.state.submit(id, &queue, user.owner(), &spec, &self.around).map_err(refusal)?;
-        draft.head.last_job = id;
-        draft.keyed.extend(keyed.map(|key| (key, (id, fingerprint))));
-        // A swept name holds placeholders, so the first member's stands for all.
-        let first = spec.sweep.as_ref().and(spec.array.as_ref()).and_then(|array| spec.member(array.index_at(0)?).ok());
-        let name = first.as_ref().unwrap_or(&spec).title().chars().take(gridcoop_model::limits::NAME_BYTES).collect();
-        let needs = encode_spec(&needs_of(&spec));
-        draft.jobs.push(NewJob { id, name, groups: user.groups.clone(), key, fingerprint, spec: encoded, needs });
-        self.assigner.remember(id, Details { spec: spec.into(), groups: user.groups });
-        Ok(id)
-    }
-
-    /// The feed may have overtaken the answer that came with the job.
-    fn note_allowance(&mut self, spec: &JobSpec, checked: Option<Allowance>) {
-        let Some(project) = &spec.project else { return };
-        let fed = self.feeds.allowances.borrow().get(project).copied();
-        checked.into_iter().chain(fed).for_each(|allowance| self.state.allow(project, allowance));
-    }
-
-    fn set_link(&mut self, queue: Name, bes: &Name, terms: LinkTerms) -> Result<(), Status> {
-        if !self.state.beses().get(bes).ok_or_else(|| no_bes(bes))?.links.contains_key(&queue) && !terms.unlinked {
-            return Err(Status::failed_precondition(format!(
-                "{bes} offers the {queue} queue nothing; its site enables that in [bes.queue.{queue}]"
-            )));
-        }
-        self.state.set_link(bes, queue, terms);
-        Ok(())
-    }
-
-    fn forget(&mut self, bes: &Name) -> Result<(), Status> {
-        self.state.beses().get(bes).ok_or_else(|| no_bes(bes))?;
-        if self.state.snapshot(bes).is_some() {
-            return Err(Status::failed_precondition(format!("{bes} is online; stop it first")));
-        }
-        self.state.forget_bes(bes);
-        Ok(())
     }
 
     fn hear(&mut self, session: Session, message: FromLink, draft: &mut Draft) {

@@ -135,7 +135,8 @@ impl State {
         attempt.batch_job = usage.batch_job.or(attempt.batch_job);
         let (id, counted) = (attempt.id, attempt.lost || asked_for);
         let late = attempt.start_by.zip(attempt.started_at).is_some_and(|(deadline, start)| start > deadline);
-        let preempted = attempt.evicted_at.is_some() && outcome == Outcome::Cancelled && result.is_none();
+        let evicted = attempt.evicted_at.is_some();
+        let preempted = evicted && outcome == Outcome::Cancelled && result.is_none();
         let checkpoint = (!results.files.is_empty()).then_some(id);
         let message = if preempted { String::new() } else { message };
         let ending = Ending {
@@ -157,7 +158,7 @@ impl State {
             (Some(member), None) if outcome == Outcome::SiteFault && !counted => {
                 self.retry_after_fault(member.id, bes, &message, now)
             }
-            (Some(member), None) if preempted => self.return_evicted(member, checkpoint, started, now),
+            (Some(member), None) if evicted => self.return_evicted(member, checkpoint, started, now),
             (Some(member), None) if outcome == Outcome::Refused => self.rule_out(member.id, bes, &message, now),
             (Some(member), None) => self.settle(member, now),
             (None, _) => {}
@@ -182,8 +183,13 @@ impl State {
             let Some(attempt) = self.attempts.get(&id).cloned() else { continue };
             let member = self.members.get(&attempt.member).cloned();
             if attempt.stop {
+                let evicted = attempt.evicted_at.is_some();
                 self.end_unreported(attempt, Outcome::Cancelled, "its BES did not come back in time", now);
-                member.into_iter().for_each(|member| self.settle(member, now));
+                match member {
+                    Some(member) if evicted => self.return_evicted(member, None, true, now),
+                    Some(member) => self.settle(member, now),
+                    None => {}
+                }
             } else {
                 let member = attempt.member;
                 self.save_attempt(Attempt { lost: true, lost_at: Some(now), ..attempt });

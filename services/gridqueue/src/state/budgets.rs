@@ -114,6 +114,34 @@ impl State {
         self.jobs[&id.job].tally.lacks.is_none()
     }
 
+    /// In a queue that evicts, offers the plan only as many new members as their projects can pay for together.
+    ///
+    /// Says whether part of a job was left out, which a round after the other part's placement holds.
+    pub(crate) fn ration(&mut self) -> bool {
+        let mut shares = Vec::new();
+        for (project, jobs) in self.budgets.jobs.iter().filter(|_| self.rules.queue.max_delay.is_some()) {
+            let mut left = self.budgets.left(project).unwrap_or(i128::MAX).max(0);
+            for job in jobs.iter().take_while(|(lacks, _)| lacks.is_none()).map(|(_, id)| &self.jobs[id]) {
+                let (cost, wanted) = (self.most_cost(job), i128::from(job.startable()));
+                let count = left.checked_div(cost.0.into()).map_or(wanted, |most| most.min(wanted));
+                left -= count * i128::from(cost.0);
+                shares.extend((wanted > 0).then_some((job.id, count as u32, cost)));
+            }
+        }
+        let mut is_partial = false;
+        for (id, count, cost) in shares {
+            let mut job = self.jobs[&id].clone();
+            if count == 0 {
+                job.tally.lacks = Some(cost);
+                self.save_job(job);
+            } else {
+                is_partial |= count < job.startable();
+                self.backlog.put(job.waiting(count));
+            }
+        }
+        is_partial
+    }
+
     /// Whether each job that is evicted for can pay for a member.
     pub(crate) fn fund_evictions(&mut self, evictions: &[Eviction]) -> bool {
         evictions.iter().all(|eviction| self.fund(eviction.id))

@@ -105,7 +105,7 @@ impl State {
         started: bool,
         now: Timestamp,
     ) {
-        if started && self.jobs[&member.id.job].as_seen_by(&member).no_rerun {
+        if started && member.cancel_requested_at.is_none() && self.jobs[&member.id.job].as_seen_by(&member).no_rerun {
             let message = "it was evicted, and the job forbids reruns".into();
             return self.finish(member, Finish::without_result(JobState::Failed, message), now);
         }

@@ -202,13 +202,7 @@ impl State {
             return;
         }
         job.shape = self.shared(job.shape);
-        match job.startable() {
-            0 => self.backlog.remove(id),
-            count => {
-                let (queue, shape) = (job.queue.clone(), job.shape.clone());
-                self.backlog.put(Waiting { id, queue, shape, count, input: job.input, since: job.tally.eligible_at });
-            }
-        }
+        self.backlog.put(job.waiting(job.startable()));
         if job.is_workflow && job.queue == self.rules.queue.name {
             self.stirred.insert(job.id);
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use gridcoop_model::{Bytes, JobId, JobSpec, Micros, Name, Owner, Queue, Timestamp};
-use gridcoop_scheduler::{Shape, Start, Unrunnable, Waiting, WaitingId};
+use gridcoop_scheduler::{Shape, Start, Unrunnable, WaitingId};
 
 use super::rows::{Job, needs_of, node_needs, shape_of};
 use super::{State, Surroundings};
@@ -74,8 +74,7 @@ impl State {
             quote.beses.extend(self.beses.keys().filter(runs_on).cloned());
         }
         if !spec.held && spec.after.is_empty() && !quote.unfunded {
-            let (count, input, shape) = (first.room(), first.input, first.shape.clone());
-            self.backlog.put(Waiting { id: NEXT, queue: queue.name.clone(), shape, count, input, since: now });
+            self.backlog.put(first.waiting(first.room()));
             quote.start =
                 self.with_round(&queue.name, around, now, |round| gridcoop_scheduler::expected_start(round, NEXT));
             quote.promised = spec.workflow.is_none() && self.promises(&first, around, now);

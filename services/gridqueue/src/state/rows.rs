@@ -10,7 +10,7 @@ use gridcoop_model::{
     Micros, Name, Outcome, Owner, Recovery, Resources, Timestamp, Workflow,
 };
 use gridcoop_proto::v1;
-use gridcoop_scheduler::Shape;
+use gridcoop_scheduler::{Shape, Waiting, WaitingId};
 
 use super::Allowance;
 
@@ -167,6 +167,12 @@ impl Job {
     /// How many undispatched members may start now. A member that came back keeps its place under the array's limit.
     pub(crate) fn startable(&self) -> u32 {
         if self.is_workflow || self.is_paused() { 0 } else { self.room() }
+    }
+
+    /// The entry for this many of its undispatched members.
+    pub(crate) fn waiting(&self, count: u32) -> Waiting {
+        let (id, since) = (WaitingId { job: self.id, member: None }, self.tally.eligible_at);
+        Waiting { id, queue: self.queue.clone(), shape: self.shape.clone(), count, input: self.input, since }
     }
 
     /// How many more members may have rows.

@@ -32,6 +32,7 @@ impl Bench {
     }
 
     fn evict(&mut self) {
+        self.state.ration();
         let plan = self.state.plan(&Surroundings::default(), self.now);
         plan.evictions.iter().for_each(|eviction| self.state.evict(eviction.attempt, self.now));
     }
@@ -89,13 +90,17 @@ fn a_victim_waits_again_only_once_it_has_gone_and_is_no_fault_of_the_sites() {
 
 #[test]
 fn a_victim_that_finishes_first_keeps_its_result_and_one_that_forbids_reruns_fails() {
-    for (outcome, state) in [(Outcome::Succeeded, JobState::Succeeded), (Outcome::Cancelled, JobState::Failed)] {
+    for outcome in [Some(Outcome::Succeeded), Some(Outcome::Cancelled), Some(Outcome::SiteFault), None] {
+        let state = if outcome == Some(Outcome::Succeeded) { JobState::Succeeded } else { JobState::Failed };
         let mut bench = Bench::market(1);
         let victim = bench.running_in("low", JobSpec { no_rerun: true, ..JobSpec::default() });
         bench.submit_to("high", JobSpec::default());
         bench.evict();
         bench.turn_to("low");
-        bench.report(&victim, outcome);
+        match outcome {
+            Some(outcome) => _ = bench.report(&victim, outcome),
+            None => bench.go_away("hill"),
+        }
         assert_eq!(bench.member(victim.member.job, 0).state, state);
     }
 }
@@ -177,6 +182,19 @@ fn queues_share_a_budget_and_a_job_beyond_it_is_held_at_once_and_evicts_nothing(
     let high = bench.submit_to("high", of_project(JobSpec::default()));
     bench.evict();
     assert!(bench.is_unfunded(high) && !bench.state.attempt(low.id).unwrap().stop);
+}
+
+#[test]
+fn no_more_are_evicted_than_a_budget_can_replace() {
+    let mut bench = Bench::market(4);
+    bench.allow(5 * HOUR);
+    let low = [(); 4].map(|()| bench.running_in("low", JobSpec::default()));
+    bench.submit_to("high", of_project(array("1-3")));
+    let later = bench.submit(of_project(JobSpec::default()));
+    bench.evict();
+    bench.evict();
+    assert_eq!(low.map(|victim| bench.state.attempt(victim.id).unwrap().stop), [false, false, true, true]);
+    assert!(bench.is_unfunded(later));
 }
 
 #[test]
