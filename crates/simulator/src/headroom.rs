@@ -31,12 +31,13 @@ impl Scenario {
 
     /// An institution's mean wait in `coop`, with a random part of its jobs submitted twice.
     fn wait_with_more(&self, institution: usize, step: usize, seed: u32) -> f64 {
-        let is_own = |job: &usize| self.jobs[*job].institution == institution;
+        // The baseline's wait is of the jobs that fit at home.
+        let is_own = |job: &usize| self.jobs[*job].institution == institution && self.jobs[*job].fits_at_home;
         let mut jobs: Vec<_> = (0..self.jobs.len()).collect();
         let mut own: Vec<_> = jobs.iter().copied().filter(is_own).collect();
         // Another stream than the classes', or the copies would be the high jobs.
         fastrand::Rng::with_seed(!u64::from(seed)).shuffle(&mut own);
-        jobs.extend(&own[..(own.len() * step + STEPS / 2) / STEPS]);
+        jobs.extend(&own[..(own.len() * step).div_ceil(STEPS)]);
         jobs.sort_unstable();
         let runs = Model::Coop.run(self, &jobs, &self.classes(self.high_share, seed));
         let own = jobs.iter().zip(runs).filter(|(job, _)| is_own(job));

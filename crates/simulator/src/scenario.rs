@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use gridcoop_model::{
-    Backfill, Bandwidth, BesOffer, BesSnapshot, Bytes, Cores, Footprint, Invalid, Name, NodeKind, Order, Period,
+    Backfill, Bandwidth, BesOffer, BesSnapshot, Bytes, Cores, Day, Footprint, Invalid, Name, NodeKind, Order, Period,
     Policy, Prices, Queue, limits,
 };
 use gridcoop_scheduler::Bes;
@@ -106,7 +106,7 @@ pub(crate) struct TraceTable {
     pub high_queues: Vec<QueueName>,
     /// The instant of the trace that becomes the scenario's zero.
     #[serde(default)]
-    pub from: Seconds,
+    pub from: Option<Instant>,
     pub length: Option<Seconds>,
 }
 
@@ -176,6 +176,26 @@ impl TryFrom<Value> for Seconds {
         };
         let refuse = || Invalid(format!("{value} is not a time from 0 to 200 years; give seconds, or write \"90d\""));
         time.filter(|time| *time <= LATEST).map(Self).ok_or_else(refuse)
+    }
+}
+
+/// A day, as in an export, or a time from the trace's start.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(crate) enum Instant {
+    Day(Day),
+    After(Duration),
+}
+
+impl TryFrom<Value> for Instant {
+    type Error = Invalid;
+
+    fn try_from(value: Value) -> Result<Self, Invalid> {
+        let text = value.as_datetime().map(ToString::to_string).or(value.as_str().map(String::from));
+        match text.filter(|text| text.contains('-')) {
+            Some(text) => text.parse().map(Self::Day),
+            None => Seconds::try_from(value).map(|after| Self::After(after.0)),
+        }
     }
 }
 

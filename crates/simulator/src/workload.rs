@@ -12,7 +12,7 @@ use gridcoop_model::{Bandwidth, Bytes, Cores, Invalid, Name, Owner, Prices, Queu
 use gridcoop_scheduler::{Bes, Fleet, Shape};
 
 use crate::classes::{self, Class, Origin};
-use crate::scenario::{JobTable, TraceTable, Written};
+use crate::scenario::{Instant, JobTable, TraceTable, Written};
 use crate::trace::{Reason, Row, Trace};
 use crate::{Lines, MAX_SCENARIO_BYTES, MAX_TRACE_BYTES, Model, Open, TraceSummary};
 
@@ -102,6 +102,7 @@ impl Scenario {
                 }
             }
         }
+        TraceSummary::mark_those_alone(&mut builder.scenario.traces);
         Ok(builder.scenario)
     }
 
@@ -190,10 +191,17 @@ impl Builder {
     fn add_trace(&mut self, table: &TraceTable, trace: Trace, epoch: Duration) -> Result<(), String> {
         let urgent = trace.queues_named(&table.high_queues)?;
         let Trace { rows, mut skipped, dated, .. } = trace;
-        let zero = table.from.0 + if dated { epoch } else { Duration::ZERO };
+        let zero = match table.from.unwrap_or(Instant::After(Duration::ZERO)) {
+            Instant::Day(day) if dated => day.start().since(Timestamp(0)),
+            Instant::Day(_) => return Err("SWF has no dates; give from as a time after its start, like \"30d\"".into()),
+            Instant::After(time) => time + if dated { epoch } else { Duration::ZERO },
+        };
         let period = zero..table.length.map_or(Duration::MAX, |length| zero + length.0);
         let (first, institution) = (self.scenario.jobs.len(), self.scenario.institution(&table.institution));
-        let counts_gpus = self.fleet.iter().flat_map(|bes| &bes.snapshot).any(|it| it.usable.gpus > 0);
+        let own = || self.fleet.iter().filter(|bes| bes.institution == table.institution);
+        // Its jobs ran at home, so GPUs that the scenario leaves out there must not send them away.
+        let counts_gpus = own().flat_map(|bes| &bes.snapshot).any(|it| it.usable.gpus > 0);
+        let has_bes = own().next().is_some();
         let (mut kept, mut users, mut too_large_for_home) = (Vec::new(), HashMap::default(), Lines::default());
         for row in rows {
             if !period.contains(&row.submit) {
@@ -220,6 +228,9 @@ impl Builder {
         }
         let waits: Vec<_> = kept.iter().filter_map(|row| Some(row.waited?.as_secs_f64())).collect();
         self.scenario.origins.extend(classes::origins(&kept, |row| row.queues.iter().any(|it| urgent.contains(it))));
+        let mut submits: Vec<_> = kept.iter().map(|row| (row.submit - zero).as_secs_f64()).collect();
+        submits.sort_unstable_by(f64::total_cmp);
+        let tail = submits.len() / 20;
         self.scenario.ranges.push(first..self.scenario.jobs.len());
         self.scenario.traces.push(TraceSummary {
             file: table.file.display().to_string(),
@@ -228,6 +239,9 @@ impl Builder {
             recorded_mean_wait: (!waits.is_empty()).then(|| waits.iter().sum::<f64>() / waits.len() as f64),
             skipped,
             too_large_for_home,
+            has_bes,
+            span: [submits[tail], submits[submits.len() - 1 - tail]],
+            is_alone: false,
         });
         Ok(())
     }

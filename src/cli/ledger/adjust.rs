@@ -21,7 +21,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DOLLARS", allow_hyphen_values = true)]
     amount: Micros,
     /// Why, for both sides' statements
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: String,
     /// Count it against this project of the payer's
     #[arg(long, value_name = "NAME")]
@@ -43,9 +43,14 @@ pub(super) async fn run(client: &Client, options: Options, json: bool) -> Result
     };
     let entry = client.adjust(request).await?;
     let (debtor, creditor) = if amount.0 < 0 { (&provider, &payer) } else { (&payer, &provider) };
+    let size = Micros(amount.0.abs());
+    let done = match project.as_ref().filter(|_| payer == provider) {
+        Some(project) => format!("{} the project {project} {size}", if amount.0 < 0 { "credits" } else { "charges" }),
+        None => format!("charges {debtor} {size}, and credits {creditor}"),
+    };
     confirm(
         json,
         &json!({"entry": entry, "payer": payer, "provider": provider, "amount_micros": amount, "project": project}),
-        format_args!("Entry {entry} charges {debtor} {}, and credits {creditor}.", Micros(amount.0.abs())),
+        format_args!("Entry {entry} {done}."),
     )
 }

@@ -65,9 +65,10 @@ pub(super) fn one_format(json: bool, other: bool) -> Result<()> {
     Ok(())
 }
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe first.
+/// Text that a spreadsheet would run as a formula, or read as a number, gets an apostrophe first.
 pub(super) fn inert(text: &str) -> String {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
+    let is_number = text.trim().parse::<f64>().is_ok() && text.contains(|c: char| c.is_ascii_digit());
+    if is_number || text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
 }
 
 /// Text is quoted, so that it stays one cell also where semicolons part the cells.
@@ -78,4 +79,14 @@ where
     let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
     rows.into_iter().try_for_each(|row| writer.write_record(row))?;
     write_to(io::stdout(), &writer.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_look_like_numbers_stay_text() {
+        assert_eq!(["007", "5E10", "r01", "nan"].map(inert), ["'007", "'5E10", "r01", "nan"]);
+    }
 }

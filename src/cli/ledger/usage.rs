@@ -10,9 +10,9 @@ use gridcoop_proto::v1::sum_usage_response::Total;
 use gridcoop_proto::v1::{SumUsageRequest, Usage, UsageFilter};
 use serde_json::{Value, json};
 
-use super::figures::{Dates, decimal, dollars, hours, one_format, say_csv, utc};
+use super::figures::{Dates, decimal, dollars, hours, inert, one_format, say_csv, utc};
 use super::text;
-use crate::cli::output::{say, say_json, say_json_list, write_to};
+use crate::cli::output::{say, say_json, say_json_list, tell, write_to};
 use crate::cli::table::Table;
 use crate::cli::words::{json_time, or_dash};
 
@@ -35,9 +35,12 @@ pub(crate) struct Options {
     /// Only this project's
     #[arg(long, value_name = "NAME")]
     project: Option<Name>,
-    /// Only what this institution paid for or provided
-    #[arg(long, value_name = "NAME")]
+    /// Only what this institution paid for
+    #[arg(long, value_name = "NAME", alias = "payer")]
     institution: Option<Name>,
+    /// Only what ran at this institution
+    #[arg(long, value_name = "NAME")]
+    provider: Option<Name>,
     /// Only what ran on this BES
     #[arg(long, value_name = "NAME")]
     bes: Option<Name>,
@@ -46,7 +49,7 @@ pub(crate) struct Options {
     csv: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Dimension {
     /// The BES
     #[value(alias = "bes")]
@@ -63,10 +66,20 @@ enum Dimension {
 }
 
 pub(super) async fn run(client: &Client, options: Options, json: bool) -> Result<()> {
-    let Options { by, dates, job, user, project, institution, bes, csv } = options;
+    let Options { by, dates, job, user, project, institution, provider, bes, csv } = options;
     one_format(json, csv)?;
-    let [user, project, institution, bes] = [user, project, institution, bes].map(text);
-    let filter = UsageFilter { stretch: dates.stretch(), job: job.map(Into::into), user, project, institution, bes };
+    let [user, project, mut institution, provider, bes] = [user, project, institution, provider, bes].map(text);
+    let is_named = institution.is_some();
+    // A treasurer also sees what her institution sold, which is no cost of its users and projects.
+    let has = |wanted: &[Dimension]| by.iter().any(|it| wanted.contains(it));
+    if has(&[Dimension::User, Dimension::Project])
+        && !has(&[Dimension::Institution, Dimension::Provider])
+        && [&user, &project, &institution, &provider, &bes].iter().all(|filter| filter.is_none())
+    {
+        institution = client.who_am_i().await?.user.filter(|me| !me.staff).map(|me| me.institution);
+    }
+    let filter =
+        UsageFilter { stretch: dates.stretch(), job: job.map(Into::into), user, project, institution, provider, bes };
     // A mistyped number must not look like a job that cost nothing.
     if let Some(id) = job
         && client.usage(UsageFilter { job: filter.job, ..Default::default() }).try_next().await?.is_none()
@@ -82,6 +95,22 @@ pub(super) async fn run(client: &Client, options: Options, json: bool) -> Result
             .is_none()
     {
         client.projects(filter.project.clone()).await?;
+    }
+    // Others cannot be looked up by everybody, and may since have left.
+    for (option, alone) in [
+        ("--user", UsageFilter { user: filter.user.clone(), ..Default::default() }),
+        (
+            "--institution",
+            UsageFilter { institution: filter.institution.clone().filter(|_| is_named), ..Default::default() },
+        ),
+        ("--provider", UsageFilter { provider: filter.provider.clone(), ..Default::default() }),
+        ("--bes", UsageFilter { bes: filter.bes.clone(), ..Default::default() }),
+    ] {
+        if alone != UsageFilter::default() && client.usage(alone).try_next().await?.is_none() {
+            tell(format_args!(
+                "warning: nothing that you may see was ever posted for this {option}; check its spelling"
+            ));
+        }
     }
     if !by.is_empty() {
         let by: Vec<_> = by.iter().filter_map(Dimension::to_possible_value).map(|it| it.get_name().into()).collect();
@@ -114,7 +143,8 @@ fn say_totals(by: &[String], totals: Vec<Total>, json: bool, csv: bool) -> Resul
     };
     if csv {
         let heading = [by, &["attempts", "core_hours", "amount_usd", "penalty_usd"].map(String::from)].concat();
-        let rows = totals.iter().map(|total| [&total.keys[..], &sums(total, decimal)].concat());
+        let rows =
+            totals.iter().map(|total| total.keys.iter().map(|key| inert(key)).chain(sums(total, decimal)).collect());
         return say_csv([heading].into_iter().chain(rows)).map(drop);
     }
     let keys: Vec<_> = by.iter().map(|word| word.to_uppercase()).collect();
@@ -164,7 +194,6 @@ async fn usage_tables(mut rows: Items<'_, Usage>) -> Result<()> {
     say(table.render())
 }
 
-/// Every text here is a name, and no name can start a formula.
 async fn usage_csv(rows: Items<'_, Usage>) -> Result<()> {
     let heading = "job member attempt period user project payer provider bes queue ruling late started_utc finished_utc \
                    cores core_hours amount_usd penalty_usd";
@@ -172,14 +201,14 @@ async fn usage_csv(rows: Items<'_, Usage>) -> Result<()> {
         [
             row.job.to_string(),
             row.member.map(|member| member.to_string()).unwrap_or_default(),
-            row.attempt,
-            row.period,
-            row.user,
-            row.project.unwrap_or_default(),
-            row.payer,
-            row.provider,
-            row.bes,
-            row.queue,
+            row.attempt.clone(),
+            inert(&row.period),
+            inert(&row.user),
+            inert(row.project()),
+            inert(&row.payer),
+            inert(&row.provider),
+            inert(&row.bes),
+            inert(&row.queue),
             row.ruling,
             row.late.to_string(),
             utc(row.started_at.map(time)),

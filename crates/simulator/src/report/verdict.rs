@@ -48,6 +48,11 @@ pub(super) fn verdict(results: &Results, name: &Name) -> Option<Verdict> {
     let saved = if before.jobs_run > 0 { before.mean_wait - after.mean_wait } else { 0.0 };
     let (sooner, later, net) = (saved >= NOTICEABLE, saved <= -NOTICEABLE, joined.net_value.0);
     let headline = match net {
+        _ if results.traces.iter().any(|trace| trace.is_alone) => {
+            "No verdict: the histories cover different times, so these figures overstate the gain."
+        }
+        // The two mean waits are then of different jobs.
+        _ if before.jobs_not_run > 0 => "Joining lets it run jobs that it cannot run alone.",
         1.. if sooner => "Joining shortens its waits, and it gains value.",
         1.. if later => "Joining is a trade: it gains value, and its jobs wait longer.",
         1.. => "Joining gains it value, and its waits stay the same.",

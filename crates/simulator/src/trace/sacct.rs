@@ -10,8 +10,8 @@ use jiff::civil::DateTime;
 use super::{Line, Reason, Row, Trace, Words};
 use crate::scenario::duration;
 
-const EXPORT: &str = "sacct --allusers --allocations --parsable2 --noconvert --starttime DATE \
-                      --format JobID,User,JobName,Partition,QOS,Submit,Start,End,Elapsed,NCPUS,AllocTRES,Timelimit";
+const EXPORT: &str = "sacct --allusers --allocations --duplicates --parsable2 --noconvert --starttime DATE \
+                      --format JobID,User,JobName,Partition,QOS,Submit,Eligible,Start,End,Elapsed,NCPUS,AllocTRES,Timelimit";
 /// How far down a header may stand, below a title or a shell's prompt.
 const PREAMBLE: usize = 20;
 
@@ -141,6 +141,8 @@ impl Record<'_> {
             return Err(Reason::Step);
         }
         let submit = instant(self.get(&["Submit"]))?.ok_or(Reason::BadTime)?;
+        // A job that waits for another, or is held, does not wait for room.
+        let submit = instant(self.get(&["Eligible"]))?.map_or(submit, |eligible| eligible.max(submit));
         let (start, end) = (instant(self.get(&["Start"]))?, instant(self.get(&["End"]))?);
         let state = self.get(&["State"]).to_ascii_uppercase();
         if (self.header.has(&["End"]) && end.is_none()) || ["PENDING", "RUNNING", "SUSPENDED"].contains(&&*state) {

@@ -94,15 +94,44 @@ pub struct TraceSummary {
     pub(crate) skipped: Skipped,
     /// Jobs that only another institution's BES could run.
     pub too_large_for_home: Lines,
+    #[serde(skip)]
+    pub(crate) has_bes: bool,
+    /// The replay's seconds between which the middle nine tenths of its jobs come.
+    pub span: [f64; 2],
+    /// Another institution has traces, and they cover less than half of its span. Their BESes then look idle.
+    pub is_alone: bool,
 }
 
 impl TraceSummary {
-    /// A sentence for each kind of row that some model leaves out.
+    pub(crate) fn mark_those_alone(traces: &mut [Self]) {
+        let mut spans: BTreeMap<Name, [f64; 2]> = BTreeMap::new();
+        for Self { institution, span: [first, last], .. } in &*traces {
+            let span = spans.entry(institution.clone()).or_insert([*first, *last]);
+            *span = [span[0].min(*first), span[1].max(*last)];
+        }
+        for trace in traces {
+            let [first, last] = trace.span;
+            let mut others = spans.iter().filter(|(institution, _)| **institution != trace.institution);
+            trace.is_alone = others.any(|(_, other)| last.min(other[1]) - first.max(other[0]) < (last - first) / 2.0);
+        }
+    }
+
+    /// A sentence for each kind of row that some model leaves out, and one if the trace is alone.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let away = Some(&self.too_large_for_home).filter(|rows| rows.count > 0).map(|rows| {
             let (jobs, home, lines) = (counted(rows.count, "job"), &self.institution, rows.listed());
-            format!("baseline and qos leave out {jobs} too large for every BES of {home}: {lines}")
+            match self.has_bes {
+                true => format!("baseline and qos leave out {jobs} too large for every BES of {home}: {lines}"),
+                false => format!("no [[bes]] belongs to {home}, so baseline and qos leave out its {jobs}"),
+            }
         });
-        self.skipped.sentences().chain(away)
+        let alone = self.is_alone.then(|| {
+            let [first, last] = self.span.map(crate::wording::time);
+            format!(
+                "most of its jobs come between {first} and {last} into the replay, mostly outside another institution's \
+                 history, whose BESes then look idle and overstate the gain; give each [[trace]] a from and the same length"
+            )
+        });
+        self.skipped.sentences().chain(away).chain(alone)
     }
 }

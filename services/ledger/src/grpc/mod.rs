@@ -54,10 +54,14 @@ fn optional<T: FromStr<Err = Invalid>>(text: Option<String>) -> Answer<Option<T>
 /// Text that people write, for a statement.
 fn one_line(what: &str, text: &str, most: usize) -> Answer<String> {
     let text = text.trim();
-    if (1..=most).contains(&text.chars().count()) && !text.contains(char::is_control) {
+    // An override of direction could make a statement read as something else.
+    let is_barred = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if (1..=most).contains(&text.chars().count()) && !text.contains(is_barred) {
         return Ok(text.into());
     }
-    Err(Status::invalid_argument(format!("{what} must be one line of 1 to {most} characters")))
+    Err(Status::invalid_argument(format!(
+        "{what} must be one line of 1 to {most} characters, with no control characters"
+    )))
 }
 
 /// The number after which a page starts.

@@ -21,6 +21,7 @@ async fn select(service: &Service, user: &User, filter: Option<v1::UsageFilter>)
         user: optional(filter.user)?,
         project: optional(filter.project)?,
         institution: optional(filter.institution)?,
+        provider: optional(filter.provider)?,
         bes: optional(filter.bes)?,
         sight: access::sight(service, user).await?,
         period_ends: periods.iter().map(|period| period.entries.through).collect(),

@@ -80,7 +80,11 @@ pub(super) fn of(statement: &Statement) -> Vec<Section> {
     let entry = |line: &Line| {
         let texts = [in_words(&line.kind), &line.counterparty, &line.project, &line.note];
         let texts = texts.map(|text| or_dash(Some(text)));
-        [utc(line.posted_at.map(time))].into_iter().chain(texts).chain([dollars(line.amount_micros)]).collect()
+        [utc(line.posted_at.map(time))]
+            .into_iter()
+            .chain(texts)
+            .chain([line.cost_micros, line.amount_micros].map(dollars))
+            .collect()
     };
     let sections = [
         Section {
@@ -109,7 +113,7 @@ pub(super) fn of(statement: &Statement) -> Vec<Section> {
         },
         Section {
             title: "Adjustments and settlements",
-            headings: &["Posted", "Item", "With", "Project", "Reason", ">Amount"],
+            headings: &["Posted", "Item", "With", "Project", "Reason", ">Cost", ">Amount"],
             rows: lines().filter(|line| line.posted_at.is_some()).map(entry).collect(),
             total: None,
         },

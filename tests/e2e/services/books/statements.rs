@@ -88,6 +88,10 @@ async fn an_institution_sees_only_its_own_dealings() {
     assert_eq!(totals(coop, ""), json!([["east", "lake", 1], ["north", "lake", 2]]));
     assert_eq!(totals(&treasurer, "--from 2001-01-01 --to 2999-01-01"), json!([["north", "lake", 2]]));
     assert_eq!(totals(&treasurer, "--project cells"), json!([["north", "lake", 1]]));
+    let sides = ["--institution north", "--provider north", "--provider south"].map(|side| totals(&treasurer, side));
+    assert_eq!(sides, [json!([["north", "lake", 2]]), json!([]), json!([["north", "lake", 2]])]);
+    assert_eq!(totals(coop, "--institution south"), json!([]));
+    assert_has(&run(&treasurer, "ledger usage --user ownr").stderr, "check its spelling");
     assert_has(&run(&treasurer, "ledger usage --project cels").fails(1), "no project cels");
     for options in ["--institution east", "--user stranger", "--to 2001-01-01", "--from 2999-01-01"] {
         assert_eq!(totals(&treasurer, options), json!([]), "{options}");
