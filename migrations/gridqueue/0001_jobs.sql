@@ -158,6 +158,7 @@ CREATE TABLE attempts (
     stop boolean NOT NULL DEFAULT false,
     lost boolean NOT NULL DEFAULT false,
     batch_job text,
+    nodes text,
     queued_at timestamptz,
     started_at timestamptz,
     lost_at timestamptz,

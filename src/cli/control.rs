@@ -49,7 +49,12 @@ impl Command {
         Ok(match self {
             Self::Cancel(_) => done("cancelled", "Cancelled", client.cancel(id).await?),
             Self::Hold(_) => done("held", "Held", client.hold(id, true).await?),
-            Self::Release(_) => done("released", "Released", client.hold(id, false).await?),
+            Self::Release(_) => {
+                let (field, value, words) = done("released", "Released", client.hold(id, false).await?);
+                let status = client.status(id).await?;
+                let why = status.message.filter(|_| status.counts.get(gridcoop_model::JobState::Held) > 0);
+                (field, value, why.map_or(words.clone(), |why| format!("{words} It stays held, because {why}.")))
+            }
             Self::Restart { failed, .. } => match client.restart(id, *failed).await? {
                 0 => ("restarted", 0.into(), format!("Job {id} has nothing to restart.")),
                 members => {

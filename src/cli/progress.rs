@@ -37,7 +37,7 @@ impl Progress for Transfer {
     }
 }
 
-pub(super) struct Waiting(ProgressBar);
+pub(super) struct Waiting(ProgressBar, std::sync::OnceLock<()>);
 
 impl Waiting {
     pub(super) fn new() -> Self {
@@ -45,7 +45,7 @@ impl Waiting {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(150));
         }
-        Self(bar)
+        Self(bar, Default::default())
     }
 
     pub(super) fn show(&self, message: String) {
@@ -54,6 +54,10 @@ impl Waiting {
 
     pub(super) fn show_job(&self, status: &JobStatus) {
         let JobStatus { id, state, counts, .. } = status;
+        // A budget may hold it for days, so that is said also where there is no terminal.
+        if let Some(why) = status.message.as_ref().filter(|_| counts.get(gridcoop_model::JobState::Held) > 0) {
+            self.1.get_or_init(|| self.0.suspend(|| super::output::complain(format_args!("job {id} is held: {why}"))));
+        }
         self.show(match &status.bes {
             _ if status.array => format!("job {id}: {}", words::states(counts)),
             Some(bes) => format!("job {id}: {state} on {bes}"),

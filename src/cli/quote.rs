@@ -22,7 +22,11 @@ type Offer = Result<QuoteResponse, String>;
 
 pub(super) async fn quote(options: JobOptions, json: bool) -> Result<()> {
     let (options, json) = options.untangled(json);
+    let options_name_a_queue = options.queue.as_str() != gridcoop_model::Queue::DEFAULT;
     let (client, jobs, _) = submit::describe(options, super::client).await?;
+    if options_name_a_queue {
+        submit::check_queue(&client, &jobs[0]).await?;
+    }
     let queues = client.queues().await?;
     let offers = try_join_all(queues.iter().map(|queue| offer(&client, queue, &jobs))).await?;
     if offers.iter().all(Result::is_err) {

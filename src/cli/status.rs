@@ -63,7 +63,8 @@ pub(super) async fn show(client: &Client, id: JobRef, json: bool) -> Result<()> 
     let spec = if lists_nodes { None } else { words::shown(&whole, member).ok() };
     let hint = match job.state {
         JobState::Waiting => format!(" (see \"coop why {id}\")"),
-        JobState::Held => format!(" (until \"coop release {id}\")"),
+        // The message says what else holds it.
+        JobState::Held if job.message.is_none() => format!(" (until \"coop release {id}\")"),
         _ => String::new(),
     };
     let mut table = Table::of_fields();

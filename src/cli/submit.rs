@@ -100,7 +100,7 @@ fn has_remote_files(spec: &JobSpec) -> bool {
     spec.parts().chain(&first).any(|part| part.remote_uris().next().is_some())
 }
 
-async fn check_queue(client: &Client, job: &Job) -> Result<()> {
+pub(super) async fn check_queue(client: &Client, job: &Job) -> Result<()> {
     let queues: Vec<String> = client.queues().await?.into_iter().map(|queue| queue.name).collect();
     if !queues.iter().any(|name| name == job.queue.as_str()) {
         bail!(job.refuse(format_args!("there is no queue \"{}\"; use one of {}", job.queue, queues.join(", "))));

@@ -101,6 +101,8 @@ fn a_budget_holds_what_it_cannot_cover_until_it_is_raised() {
     for job in [&second, &dear] {
         assert_has(coop.await_state(job, "held")["message"].as_str().unwrap(), "the budget of the project ice");
     }
+    assert_has(&coop.stdout(&["release", &dear]), "stays held");
+    assert_has(&coop.run(&["quote", "--queue", "hgih", "--", "true"]).fails(2), "no queue");
     assert_has(&coop.stdout(&["why", &dear]), "cannot cover the $0.048133");
     assert_has(&coop.stdout(&["quote", "--project", "ice", "--", "true"]), "budget would hold it");
 
@@ -168,4 +170,17 @@ fn a_job_that_is_cleaned_before_the_ledger_has_heard_of_it_is_still_charged() {
     }
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(ledger), Signal::SIGCONT).unwrap();
     assert_eq!(bill(&coop, 2).len(), 2);
+}
+
+#[test]
+fn a_victim_that_moves_at_once_finds_its_checkpoint_and_brings_back_all_that_it_wrote() {
+    let coop = Coop::up(&(local_bes("hill", "north", 1) + &local_bes("lake", "south", 1)));
+    let first = format!("mkdir saved; echo $COOP_BES >saved/first; echo up; {}", hold_until(&coop, "never"));
+    let script = format!("if [ -d saved ]; then echo $COOP_BES >saved/second; else {first}; fi");
+    let victim = coop.submit(&["--queue", "low", "--folder", "--checkpoint", "saved", "--", "sh", "-c", &script]);
+    eventually("it has saved", || coop.stdout(&["logs", &victim]) == "up\n");
+    coop.submit(&["--queue", "high", "--bes", "hill", "--", "sh", "-c", &hold_until(&coop, "never")]);
+    coop.await_state(&victim, "succeeded");
+    coop.stdout(&["fetch", &victim]);
+    assert_eq!(["saved/first", "saved/second"].map(|file| coop.read(file)), ["hill\n", "lake\n"]);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use gridcoop_model::{AttemptId, Queue};
 
 use crate::backlog::Entry;
-use crate::explanation::{Conclusion, Standing};
+use crate::explanation::{Conclusion, Shortage, Standing};
 use crate::occupancy::Outlook;
 use crate::policy::{self, Bid, Rank};
 use crate::site::{Opening, Site};
@@ -169,6 +169,9 @@ impl Question<'_> {
         match site.as_ref().map(|site| site.opening(need, self.at_best(site).finish(), outlook)) {
             Ok(Ok(Opening::SiteQueue)) => Standing::SiteQueue,
             Ok(Ok(_)) => Standing::Free,
+            Ok(Err(_)) if self.queue.max_delay.is_some() && site.as_ref().is_ok_and(Site::spares_evictable) => {
+                Standing::Busy(Shortage::Contested)
+            }
             Ok(Err(shortage)) => Standing::Busy(shortage),
             Err(absence) => absence.clone(),
         }

@@ -114,6 +114,8 @@ pub(crate) enum Shortage {
     LinkMaxJobs(u32),
     LinkMaxCores(Cores),
     SiteUsers,
+    /// It is full, and the site's own jobs would get what an eviction freed.
+    Contested,
     /// The room is kept for a job ahead.
     Reserved,
     /// It closes before the job's limit would run out.

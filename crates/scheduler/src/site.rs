@@ -256,6 +256,11 @@ impl<'a> Site<'a> {
         self.peaks.take();
     }
 
+    /// Whether it has attempts that only the site's waiting jobs keep from eviction.
+    pub(crate) fn spares_evictable(&self) -> bool {
+        self.snapshot.contested && self.round.occupancy.evictable(&self.bes.name).next().is_some()
+    }
+
     fn evictable(&self) -> impl Iterator<Item = &'a Live> {
         let all = self.round.occupancy.evictable(&self.bes.name);
         all.take_while(|_| !self.snapshot.contested).filter(|live| !self.evicted.contains(&live.attempt))

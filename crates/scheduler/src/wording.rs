@@ -100,6 +100,9 @@ impl fmt::Display for Shortage {
             Self::LinkMaxJobs(max) => write!(f, "at this queue's cap of {}", counted(max, "job")),
             Self::LinkMaxCores(max) => write!(f, "no room under this queue's cap of {max}"),
             Self::SiteUsers => f.write_str("busy with the site's own users"),
+            Self::Contested => {
+                f.write_str("no room, and the site's own waiting jobs would get any that eviction freed")
+            }
             Self::Closing => f.write_str("closes before the job's time limit would run out"),
             Self::Reserved => f.write_str("its room is kept for jobs ahead"),
         }

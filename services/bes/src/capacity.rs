@@ -19,8 +19,8 @@ pub(crate) struct View {
     pub ours: Footprint,
     /// Its jobs do not start, so what looks idle is kept for somebody else.
     pub stalled: bool,
-    /// The site's own jobs wait for room.
-    pub others_wait: bool,
+    /// Room that came free would not be this BES's.
+    pub contested: bool,
     pub expected_wait: Duration,
 }
 
@@ -114,7 +114,7 @@ pub(crate) fn joint_offer(front: &BesConfig, queue: &Name, offers: &[BesOffer]) 
 pub(crate) fn snapshot(config: &BesConfig, view: &View, queue: &Name) -> BesSnapshot {
     let (survey, all) = (view.survey(config, queue), offer(config, view, queue).capacity());
     let idle = survey.idle.map(|idle| if view.stalled { Footprint::default() } else { idle });
-    let contested = (view.stalled || view.others_wait) && !config.link(queue).goes_first;
+    let contested = view.contested && !config.link(queue).goes_first;
     let usable = idle.map_or(all, |idle| idle.plus(view.ours).capped_by(all));
     BesSnapshot { usable, expected_wait: view.expected_wait, contested, closed: survey.closed, closes_at: None }
 }

@@ -212,9 +212,11 @@ impl Poller<'_> {
         }
         if let Some((fresh, _)) = survey {
             view.surveys = fresh.surveys;
-            view.others_wait = self.others_wait.unwrap_or_else(|| view.is_crowded());
             view.expected_wait = self.waits.expected(self.estimate.and_then(|(_, start)| start), now);
         }
+        // A wider job may be blocked only because the free cores are on different nodes.
+        let is_narrow = |attempt| roster.get(attempt).is_some_and(|held| held.guest.resources.per_node().cores.0 == 1);
+        view.contested = self.others_wait.unwrap_or_else(|| view.is_crowded()) || self.waits.blocked().any(is_narrow);
         if view != before {
             *roster.seating.view(&config.name) = view;
             roster.publish(now);

@@ -129,6 +129,11 @@ impl Roster {
         self.tell(attempt, state);
     }
 
+    /// They go out with its next state.
+    pub(crate) fn note_nodes(&mut self, attempt: AttemptId, nodes: Option<String>) {
+        self.held.entry(attempt).and_modify(|held| held.progress.nodes = nodes);
+    }
+
     pub(crate) fn tell(&mut self, attempt: AttemptId, state: AttemptState) {
         let Some(held) = self.held.get_mut(&attempt) else { return };
         held.progress.set_state(state.into());

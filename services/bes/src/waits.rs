@@ -50,6 +50,10 @@ impl Waits {
         !self.blocked.is_empty()
     }
 
+    pub(crate) fn blocked(&self) -> impl Iterator<Item = AttemptId> {
+        self.blocked.iter().copied()
+    }
+
     /// Whether more are queued than may be, and it is not yet known whether they are blocked.
     pub(crate) fn is_in_doubt(&self, max_queued: u32) -> bool {
         self.queued_since.len() > (max_queued as usize).max(self.blocked.len())

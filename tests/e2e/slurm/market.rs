@@ -71,14 +71,30 @@ fn a_high_job_evicts_the_newest_low_jobs_that_it_needs_and_they_resume_from_thei
 }
 
 #[test]
+fn room_that_is_scattered_over_nodes_is_gathered_on_one() {
+    let Some(hill) = Slurm::up_with("hill", 2, &[("NODES", "2")]) else { return };
+    let coop = Coop::up(&hill.bes("north"));
+    let script = format!("echo $SLURMD_NODENAME; {}", hold_until(&coop, "go"));
+    let low = [(); 4].map(|()| started(&coop, &["--queue", "low"], &script));
+    for node in ["n1", "n2"] {
+        let there = || low.iter().find(|job| coop.stdout(&["logs", job]).contains(node));
+        let job = crate::harness::eventually_some("a job names its node", there);
+        coop.stdout(&["cancel", job]);
+        coop.await_state(job, "cancelled");
+    }
+    coop.await_state(&coop.submit(&["--queue", "high", "--cores", "2", "--", "true"]), "succeeded");
+    assert_eq!(low.iter().filter(|job| coop.stdout(&["history", job]).contains("evicted")).count(), 1);
+}
+
+#[test]
 fn nothing_is_evicted_while_the_sites_own_jobs_would_get_the_room() {
     let Some(hill) = Slurm::up("hill", 1) else { return };
     let coop = Coop::up(&hill.bes("north"));
     let low = started(&coop, &["--queue", "low"], &hold_until(&coop, "go"));
-    let own = hill.run("sbatch", &["--parsable", "-o/dev/null", "--wrap=true"]).ok();
+    let own = hill.run("sbatch", &["--parsable", "-pshort", "-t5", "-o/dev/null", "--wrap=true"]).ok();
     eventually("the BES knows that they wait", || rows(&coop, &["quote", "--", "true"])[0]["promised"] == false);
     let high = coop.submit(&["--queue", "high", "--", "true"]);
-    assert_has(&coop.stdout(&["why", &high]), "no cores free");
+    assert_has(&coop.stdout(&["why", &high]), "own waiting jobs");
     assert_eq!(coop.status(&low)["state"], "running");
     hill.run("scancel", &[own.trim()]).ok();
     coop.await_state(&high, "succeeded");

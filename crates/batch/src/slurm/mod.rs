@@ -5,6 +5,7 @@ mod clusters;
 mod nodes;
 mod queue;
 mod replies;
+mod rivals;
 mod states;
 mod submission;
 #[cfg(test)]
@@ -105,9 +106,15 @@ impl BatchSystem for Slurm {
 
     async fn others_wait(&self, terms: &Terms) -> Option<bool> {
         let mut squeue = self.query("squeue");
-        squeue.args(["--noheader", "--states=PENDING", queue::WAITING_FORMAT]).args(self.clusters_of(terms));
-        squeue.args(terms.partition.iter().map(|name| format!("--partition={name}")));
-        Some(queue::others_wait(&run(&mut squeue, "").await.ok()?.succeeded().ok()?))
+        squeue.args(["--noheader", "--all", "--states=PENDING", rivals::JOBS]).args(self.clusters_of(terms));
+        let listing = run(&mut squeue, "").await.ok()?.succeeded().ok()?;
+        let wanted = rivals::partitions_wanted(&listing);
+        let Some(ours) = terms.partition.as_deref().filter(|ours| !wanted.is_empty() && !wanted.contains(ours)) else {
+            return Some(!wanted.is_empty());
+        };
+        let mut sinfo = self.query("sinfo");
+        sinfo.args(["--noheader", "--all", "--Node", rivals::NODES]).args(self.clusters_of(terms));
+        Some(rivals::share_a_node(&run(&mut sinfo, "").await.ok()?.succeeded().ok()?, ours, &wanted))
     }
 
     async fn submit(&self, request: &Request) -> Result<String, Refusal> {

@@ -13,11 +13,6 @@ use crate::{Phase, Sighting, attempt_of};
 pub(super) const FORMAT: &str = "--Format=Name:|,JobID:|,Cluster:|,Partition:|,SubmitTime:|,NumNodes:|,State:|,\
                                  StartTime:|,EndTime:|,TimeUsed:|,NodeList:|,Reason:|";
 
-/// The name comes last, because anybody chooses it.
-pub(super) const WAITING_FORMAT: &str = "--Format=Reason:|,Name:|";
-/// How the reasons begin of jobs that would start if there were room. The last is given while nodes are down.
-const FOR_ROOM: [&str; 4] = ["Resources", "Priority", "None", "Nodes required for job"];
-
 /// Parts of the reasons for waiting that the job's own size causes.
 const FOR_EVER: [&str; 6] = ["PartitionTimeLimit", "BadConstraints", "PerJob", "PerNode", "MaxMemPerLimit", "QOSMin"];
 /// `PartitionConfig` may be a first guess, which the scheduler's next pass corrects.
@@ -25,12 +20,6 @@ const SETTLED_AFTER: Duration = Duration::from_secs(300);
 
 pub(super) fn read(listing: &str, names: &Names, limits: &NodeLimits, now: Timestamp) -> Vec<Sighting> {
     listing.lines().filter_map(|line| sighting(line, names, limits, now)).collect()
-}
-
-pub(super) fn others_wait(listing: &str) -> bool {
-    listing.lines().filter_map(|line| line.split_once('|')).any(|(reason, name)| {
-        FOR_ROOM.iter().any(|known| reason.starts_with(known)) && attempt_of(name.trim_end_matches('|')).is_none()
-    })
 }
 
 fn sighting(line: &str, names: &Names, limits: &NodeLimits, now: Timestamp) -> Option<Sighting> {
@@ -90,13 +79,6 @@ mod tests {
         let others = "Welcome\nmine|1|hill|wide|1|1|RUNNING|1|2|0:01|n1|None|";
         let listing = format!("{others}\ncoop-00000000-0000-0000-0000-000000000001|7|hill|wide|1|{rest}|\n");
         read(&listing, &Names::default(), &[("wide".into(), 2..=4)].into(), Timestamp::from_seconds(now)).remove(0)
-    }
-
-    #[test]
-    fn only_the_sites_own_jobs_that_lack_room_contest_it() {
-        let harmless = "Resources|coop-00000000-0000-0000-0000-000000000001|\nJobHeldUser|Priority|\nDependency|b|\n";
-        assert!(!others_wait(harmless));
-        assert!(others_wait(&format!("{harmless}Priority|theirs|\n")));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gridcoop_model::{Bytes, Outcome, Output, UsageRecord};
+use gridcoop_model::{Bytes, Changes, Outcome, Output, UsageRecord};
 use gridcoop_proto::v1;
 use gridcoop_runner::spool::streams;
 use gridcoop_service_kit::tokens::Statement;
@@ -61,7 +61,8 @@ impl Attempt {
     async fn store_outputs(&self, place: &Place, outcome: Outcome) -> Result<Outputs, gridcoop_staging::Error> {
         let (mut spec, folder, job, max) =
             (self.spec.clone(), place.folder.clone(), place.job(), self.site.staging.max_output);
-        if outcome == Outcome::Cancelled {
+        // What an earlier attempt wrote came back as an input, and would not count as changed.
+        if outcome == Outcome::Cancelled || spec.changes != Changes::None {
             let checkpoints = self.spec.checkpoints.iter().map(|path| Output::new(path.clone(), None));
             spec.outputs.extend(checkpoints.map(|output| Output { optional: true, ..output }));
         }

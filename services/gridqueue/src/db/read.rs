@@ -33,7 +33,7 @@ macro_rules! select_attempts {
     ($condition:literal) => {
         concat!(
             "SELECT id, job, index, number, queue, bes, cores, memory_bytes, gpus, lead_micros, run_micros, longest_micros,
-                    user_name, project, reserved_micros, start_by, evicted_at,
+                    user_name, project, reserved_micros, start_by, evicted_at, nodes,
                     assigned_at, state, stop, lost, batch_job, queued_at, started_at, lost_at FROM attempts WHERE ",
             $condition
         )
@@ -176,6 +176,7 @@ fn attempt(row: &PgRow) -> sqlx::Result<Attempt> {
         state: parsed(row, "state")?,
         stop: row.try_get("stop")?,
         lost: row.try_get("lost")?,
+        nodes: row.try_get("nodes")?,
         batch_job: row.try_get("batch_job")?,
         queued_at: row.maybe_time("queued_at")?,
         started_at: row.maybe_time("started_at")?,

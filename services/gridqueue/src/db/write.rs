@@ -239,9 +239,10 @@ async fn update_attempts(db: &mut PgConnection, changed: &[&Attempt]) -> sqlx::R
     let endings: Vec<Option<&Ending>> = attempts().map(|attempt| attempt.ending.as_deref()).collect();
     sqlx::query(
         "UPDATE attempts SET (state, stop, lost, batch_job, queued_at, started_at, lost_at, ended_at, outcome, accepted,
-                              exit_code, message, results, evicted_at) = (b, c, d, e, f, g, h, i, j, k, l, m, n, o)
-         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+                              exit_code, message, results, evicted_at, nodes)
+           = (b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
+         FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+           AS changed (a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
          WHERE id = a",
     )
     .bind(each(attempts(), |attempt| attempt.id.0))
@@ -259,6 +260,7 @@ async fn update_attempts(db: &mut PgConnection, changed: &[&Attempt]) -> sqlx::R
     .bind(each(&endings, |ending| ending.map_or("", |ending| &ending.message)))
     .bind(each(&endings, |ending| ending.and_then(|ending| ending.results.as_ref()).map(Message::encode_to_vec)))
 .bind(each(attempts(), |attempt| attempt.evicted_at.map(Time)))
+.bind(each(attempts(), |attempt| attempt.nodes.as_deref()))
     .execute(db)
     .await
     .map(drop)

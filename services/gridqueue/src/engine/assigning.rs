@@ -73,10 +73,15 @@ impl Assigner {
     pub(super) async fn recall_checkpoints(
         &mut self,
         db: &mut PgConnection,
+        state: &State,
         evicted: Vec<AttemptId>,
     ) -> sqlx::Result<()> {
         if !evicted.is_empty() {
             self.checkpoints = ended::files(db, &evicted).await?;
+        }
+        for (id, results) in evicted.into_iter().filter_map(|id| Some((id, state.just_left(id)?))) {
+            let files = results.files.iter().cloned().map(TryInto::try_into).collect::<Result<_, _>>();
+            self.checkpoints.insert(id, files.map_err(sqlx::Error::decode)?);
         }
         Ok(())
     }

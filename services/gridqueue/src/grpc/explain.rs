@@ -37,6 +37,9 @@ pub(super) async fn explain(jobs: &Jobs, id: JobRef, found: Found) -> Result<Opt
             Some((index, explanation)) if status.array => {
                 answer(state, &format!("Its last member is {}. ", job.reference(index)), &explanation)
             }
+            Some((_, explanation)) if state == JobState::Queued => {
+                answer(state, "It waits in the site's own queue. What follows is how it was placed. ", &explanation)
+            }
             Some((_, explanation)) => answer(state, "", &explanation),
             None if state == JobState::Cancelled && status.message.is_empty() => {
                 plain(state, "It was cancelled before it was placed.".into())

@@ -12,6 +12,7 @@ pub(crate) struct Progress {
     pub attempt: AttemptId,
     pub state: AttemptState,
     pub batch_job: Option<String>,
+    pub nodes: Option<String>,
     pub started_at: Option<Timestamp>,
 }
 
@@ -50,6 +51,7 @@ impl State {
             return self.deliveries.extend(may_deliver.then(|| (bes.clone(), attempt.id)));
         }
         attempt.batch_job = progress.batch_job.or(attempt.batch_job);
+        attempt.nodes = progress.nodes.or(attempt.nodes);
         attempt.state = advanced.unwrap_or(attempt.state);
         match advanced {
             Some(AttemptState::Queued) => attempt.queued_at = Some(now),
@@ -174,6 +176,11 @@ impl State {
     /// Whether this round, whose rows are not yet written, has accepted the attempt.
     pub(crate) fn has_just_accepted(&self, id: AttemptId) -> bool {
         self.changes.attempts.get(&id).and_then(|attempt| attempt.ending.as_ref()).is_some_and(|ending| ending.accepted)
+    }
+
+    /// What an attempt left, if this round has heard of its end, which the database has not.
+    pub(crate) fn just_left(&self, id: AttemptId) -> Option<&v1::Results> {
+        self.changes.attempts.get(&id)?.ending.as_ref()?.results.as_ref()
     }
 
     /// Gives up on the attempts of a BES that has been away for `lost_after`.

@@ -15,6 +15,7 @@ mod members;
 mod placing;
 mod quotes;
 pub(crate) mod rows;
+mod scatter;
 #[cfg(test)]
 mod tests;
 
@@ -106,6 +107,8 @@ pub(crate) struct State {
     stops: Vec<(Name, AttemptId)>,
     /// Attempts that a BES must be told to deliver.
     deliveries: Vec<(Name, AttemptId)>,
+    /// This queue's attempts whose scattered room has been gathered, with how often and when last.
+    gathered_for: HashMap<AttemptId, (u8, Timestamp)>,
     /// This queue's workflows.
     flows: HashMap<JobId, Flow>,
     /// Each parent with the unfinished jobs that are after it.
@@ -134,6 +137,7 @@ impl State {
             changes: Changes::default(),
             stops: Vec::new(),
             deliveries: Vec::new(),
+            gathered_for: HashMap::new(),
             flows: HashMap::new(),
             dependents: BTreeSet::new(),
             stirred: BTreeSet::new(),
@@ -277,6 +281,7 @@ impl State {
         }
         if ended {
             self.attempts_by_member.remove(&(member, id));
+            self.gathered_for.remove(&id);
             self.attempts.remove(&id);
         } else {
             self.attempts_by_member.insert((member, id));

@@ -128,6 +128,7 @@ impl State {
             stop: false,
             lost: false,
             batch_job: None,
+            nodes: None,
             queued_at: None,
             started_at: None,
             lost_at: None,

@@ -88,6 +88,8 @@ impl State {
         let id = WaitingId { job: job.id, member: None };
         self.rules.queue_named(&job.queue).is_some_and(|queue| queue.max_delay.is_some())
             && job.startable() == job.member_count()
+            && self
+                .affords(job.project.as_ref(), Micros(self.most_cost(job).0.saturating_mul(job.member_count().into())))
             && self.with_round(&job.queue, around, now, |round| gridcoop_scheduler::promises(round, id))
     }
 }

@@ -302,6 +302,7 @@ pub(crate) struct Attempt {
     /// Its BES has been away too long. It holds nothing, but may yet return with a result.
     pub lost: bool,
     pub batch_job: Option<String>,
+    pub nodes: Option<String>,
     pub queued_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub lost_at: Option<Timestamp>,

@@ -130,8 +130,13 @@ fn of_two_attempts_that_race_only_one_may_deliver() {
     bench.start(&second);
     bench.link("hill", 1, &[(first.id, AttemptState::Running)]);
     for attempt in [&second, &first, &second] {
-        let asking =
-            Progress { attempt: attempt.id, state: AttemptState::Delivering, batch_job: None, started_at: None };
+        let asking = Progress {
+            attempt: attempt.id,
+            state: AttemptState::Delivering,
+            batch_job: None,
+            nodes: None,
+            started_at: None,
+        };
         bench.state.progress(&attempt.bes, asking, bench.now);
     }
     assert_eq!(bench.state.take_deliveries(), vec![(second.bes.clone(), second.id); 2]);

@@ -189,7 +189,8 @@ fn no_more_are_evicted_than_a_budget_can_replace() {
     let mut bench = Bench::market(4);
     bench.allow(5 * HOUR);
     let low = [(); 4].map(|()| bench.running_in("low", JobSpec::default()));
-    bench.submit_to("high", of_project(array("1-3")));
+    let high = bench.submit_to("high", of_project(array("1-3")));
+    assert!(!bench.state.job(high).unwrap().tally.promised);
     let later = bench.submit(of_project(JobSpec::default()));
     bench.evict();
     bench.evict();

@@ -45,7 +45,7 @@ impl Bench {
             snapshot: BesSnapshot { usable: size, ..BesSnapshot::default() },
             held: held
                 .iter()
-                .map(|&(attempt, state)| Progress { attempt, state, batch_job: None, started_at: None })
+                .map(|&(attempt, state)| Progress { attempt, state, batch_job: None, nodes: None, started_at: None })
                 .collect(),
         };
         self.state.open_link(&name(bes), hello, self.now)
@@ -100,8 +100,13 @@ impl Bench {
     }
 
     fn start(&mut self, attempt: &Attempt) {
-        let progress =
-            Progress { attempt: attempt.id, state: AttemptState::Running, batch_job: None, started_at: None };
+        let progress = Progress {
+            attempt: attempt.id,
+            state: AttemptState::Running,
+            batch_job: None,
+            nodes: None,
+            started_at: None,
+        };
         self.state.progress(&attempt.bes, progress, self.now);
     }
 
