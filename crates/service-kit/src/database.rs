@@ -48,15 +48,11 @@ pub async fn open(process: &Process, schema: &'static str, migrations: &[&'stati
     connection.close().await?;
 
     let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
-    let pool = pool.test_before_acquire(false).connect_lazy_with(options);
-    // A service's first queries are part of its start, which a database that is slow to connect must not fail.
-    while pool.acquire().await.is_err_and(|error| is_outage(&error)) && !process.shutdown.is_cancelled() {
-        backoff.pause().await;
-    }
-    Ok(pool)
+    Ok(pool.test_before_acquire(false).connect_lazy_with(options))
 }
 
-fn is_outage(error: &sqlx::Error) -> bool {
+/// Whether trying again may help.
+pub fn is_outage(error: &sqlx::Error) -> bool {
     match error {
         sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
         // Connection, idle transaction, rollback, resources (such as a full disk) and shutdown.

@@ -22,8 +22,7 @@ const MAX_REQUEST_BYTES: usize = 64 << 10;
 pub async fn serve(process: Process) -> anyhow::Result<()> {
     let database = Database::open(&process).await?;
     let passwords = Passwords::new()?;
-    startup::record_service_keys(&process, &database).await?;
-    startup::add_administrator(&process.config.identity.administrator, &database, &passwords).await?;
+    startup::run(&process, &database, &passwords).await?;
     let verifier = Verifier::new(database.clone());
     let service = IdentityServer::new(grpc::Service { process: process.clone(), database, passwords });
     server::serve(&process, verifier, Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES))).await

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use gridcoop_service_kit::caller::Holder;
 use gridcoop_service_kit::config::Administrator;
+use gridcoop_service_kit::database::is_outage;
+use gridcoop_service_kit::retry::Backoff;
 use gridcoop_service_kit::{Process, files};
 use hex::FromHex;
 
@@ -10,7 +12,25 @@ use crate::accounts;
 use crate::database::{Database, PublicKey};
 use crate::passwords::Passwords;
 
-pub(crate) async fn record_service_keys(process: &Process, database: &Database) -> Result<()> {
+/// Each step may be repeated, so a database that is slow to connect does not fail the start.
+pub(crate) async fn run(process: &Process, database: &Database, passwords: &Passwords) -> Result<()> {
+    let mut backoff = Backoff::default();
+    loop {
+        let steps = async {
+            record_service_keys(process, database).await?;
+            add_administrator(&process.config.identity.administrator, database, passwords).await
+        };
+        match steps.await {
+            Err(error) if error.downcast_ref().is_some_and(is_outage) && !process.shutdown.is_cancelled() => {
+                tracing::warn!(%error, "waiting for the database");
+                backoff.pause().await;
+            }
+            other => return other,
+        }
+    }
+}
+
+async fn record_service_keys(process: &Process, database: &Database) -> Result<()> {
     for service in process.config.services.keys() {
         let file = process.config.identity.public_keys.join(format!("{service}.pub"));
         let key = PublicKey::from_hex(files::read_text(&file)?.trim_start_matches('\u{feff}').trim())
@@ -29,7 +49,7 @@ pub(crate) async fn record_service_keys(process: &Process, database: &Database) 
     Ok(())
 }
 
-pub(crate) async fn add_administrator(who: &Administrator, database: &Database, passwords: &Passwords) -> Result<()> {
+async fn add_administrator(who: &Administrator, database: &Database, passwords: &Passwords) -> Result<()> {
     accounts::check_institution(&who.institution).context("identity.administrator.institution")?;
     database.add_institution(&who.institution).await?;
     if database.account(&who.name).await?.is_some() {
